@@ -1,0 +1,9 @@
+"""Files to AnnData and back."""
+
+from gmnbio.io.files import atomic
+from gmnbio.io.models import read_model, write_model
+from gmnbio.io.reading import read
+from gmnbio.io.results import write, write_table
+from gmnbio.io.text import read_table
+
+__all__ = ["atomic", "read", "read_model", "read_table", "write", "write_model", "write_table"]
