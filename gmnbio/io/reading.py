@@ -49,6 +49,7 @@ def read(
             arrays = dict(np.load(path))
             images = arrays.pop("images")
             obs = pd.DataFrame({k: v for k, v in arrays.items() if v.shape == images.shape[:1]}).rename(str)
+            obs = obs.reindex([str(row) for row in range(len(images))])
         about = {"kind": "images", "notes": [], "image_shape": np.atleast_3d(images[0]).shape}
         about["image_shape"] = list(about["image_shape"])
         return AnnData(images.reshape(len(images), -1), obs=obs, uns={"gmn_input": about})
