@@ -1,0 +1,1 @@
+"""Benchmarks of gmnbio, each run from the repository root as `python -m benchmarks.NAME`."""
