@@ -1,0 +1,18 @@
+"""Where the engine runs."""
+
+import torch
+
+from gmnbio.errors import InputError
+
+
+def resolve_device(name: str) -> torch.device:
+    """Turn "auto", "cpu" or "cuda" into a device that torch can really use."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"Unknown device {name!r}; choose auto, cpu or cuda.")
+    usable = name != "cpu" and torch.cuda.is_available()
+    if name == "cuda" and not usable:
+        raise InputError(
+            f"Device 'cuda' was asked for, but torch {torch.__version__} finds no GPU that it can use; "
+            "install a CUDA build of torch or choose device 'cpu'."
+        )
+    return torch.device("cuda" if usable else "cpu")

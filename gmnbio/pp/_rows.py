@@ -1,0 +1,83 @@
+"""Reading a matrix of any size, in memory or on disk, a block of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from tqdm import trange
+
+from gmnbio.errors import InputError
+
+Block = np.ndarray | sparse.csr_matrix
+
+# Stored values read at once: large enough to hide the cost of a read, small beside any machine's memory.
+BLOCK_VALUES = 4_000_000
+
+
+def dense(block: Block) -> np.ndarray:
+    return block.toarray() if isinstance(block, sparse.csr_matrix) else block
+
+
+def stored_values(block: Block) -> np.ndarray:
+    return block.data if isinstance(block, sparse.csr_matrix) else block
+
+
+def as_block(rows: Any) -> Block:
+    """A float32 copy or view of `rows`, with infinite values turned into missing ones."""
+    block = (
+        sparse.csr_matrix(rows, dtype=np.float32) if sparse.issparse(rows) else np.asarray(rows, np.float32)
+    )
+    if np.isinf(stored_values(block)).any():
+        block = block.copy()
+        stored_values(block)[np.isinf(stored_values(block))] = np.nan
+    return block
+
+
+def blocks(matrix: Any, task: str) -> Iterator[tuple[slice, Block]]:
+    """Successive rows of an array, a sparse matrix or their on-disk counterparts."""
+    if getattr(matrix, "format", "csr") != "csr":
+        matrix = matrix[:].tocsr()
+    n_rows, n_columns = matrix.shape
+    head = matrix[:100]
+    row_values = head.nnz / head.shape[0] if sparse.issparse(head) else n_columns
+    # The first rows may be emptier than the rest; the floor bounds the damage.
+    step = max(int(BLOCK_VALUES / max(row_values, n_columns / 20, 50)), 1)
+    for start in trange(0, n_rows, step, desc=task, disable=None, delay=2, leave=False):
+        rows = slice(start, min(start + step, n_rows))
+        yield rows, as_block(matrix[rows])
+
+
+def sample_rows(matrix: Any, size: int, eligible: np.ndarray) -> tuple[np.ndarray, Block]:
+    """Up to `size` eligible rows, as (positions, values), chosen and sorted by their content alone.
+
+    So neither the order of the rows nor the way they are stored has any say in the result.
+    """
+    probe = np.random.default_rng(0).normal(size=matrix.shape[1])
+    parts: list[tuple[np.ndarray, np.ndarray, Block]] = []
+    threshold, held = 1.0, 0
+    for rows, block in blocks(matrix, "Sampling"):
+        digest = block @ probe
+        if (incomplete := np.isnan(digest)).any():
+            digest[incomplete] = np.nan_to_num(dense(block[incomplete])) @ probe
+        # The low digits of a projection serve as a hash that survives rounding.
+        priority = (np.frexp(digest)[0] * 2**20 + 0.5) % 1
+        keep = np.flatnonzero((priority < threshold) & eligible[rows])
+        parts.append((priority[keep], keep + rows.start, block[keep]))
+        held += len(keep)
+        if held > 1.5 * size:
+            parts, held = [_lowest(parts, size)], size
+            threshold = parts[0][0][-1]
+    if not held:
+        raise InputError("No row is left to fit on; loosen the cuts.")
+    return _lowest(parts, size)[1:]
+
+
+def _lowest(
+    parts: list[tuple[np.ndarray, np.ndarray, Block]], size: int
+) -> tuple[np.ndarray, np.ndarray, Block]:
+    priorities, positions, values = zip(*parts, strict=True)
+    priority = np.concatenate(priorities)
+    keep = np.argsort(priority, kind="stable")[:size]
+    stacked = sparse.vstack(values, "csr") if sparse.issparse(values[0]) else np.vstack(values)
+    return priority[keep], np.concatenate(positions)[keep], stacked[keep]

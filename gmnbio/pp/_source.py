@@ -1,0 +1,62 @@
+"""Finding, in an AnnData, the matrix and columns that the user means."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from gmnbio.errors import InputError
+from gmnbio.pp._rows import Block
+
+
+@dataclass
+class Source:
+    matrix: Any
+    var: pd.DataFrame
+    """Every column of `matrix`."""
+    columns: np.ndarray
+    """Positions of the columns that are features."""
+    kind: str
+    """What the file's format told of the samples."""
+    values: str
+    """The kind of values, where the AnnData records it; else empty."""
+
+    @property
+    def names(self) -> pd.Index:
+        return self.var.index[self.columns]
+
+    @property
+    def period(self) -> np.ndarray:
+        return np.nan_to_num(self.var.get("period", pd.Series(0, self.var.index)).to_numpy(float))[
+            self.columns
+        ]
+
+    def select(self, block: Block) -> Block:
+        return block if np.array_equal(self.columns, np.arange(len(self.var))) else block[:, self.columns]
+
+
+def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
+    kind, values = adata.uns.get("gmn_input", {}).get("kind", "cells"), ""
+    if layer is not None and use_rep not in (None, "X"):
+        raise InputError("Give either `layer` or `use_rep`, not both.")
+    if layer is not None:
+        if layer not in adata.layers:
+            raise InputError(f"There is no layer {layer!r}; the layers are {list(adata.layers)}.")
+        matrix, var = adata.layers[layer], adata.var
+    elif use_rep in (None, "X"):
+        matrix, var = adata.X, adata.var
+    elif use_rep == "raw" and adata.raw is not None:
+        matrix, var = adata.raw.X, adata.raw.var
+    elif use_rep in adata.obsm:
+        matrix, kind, values = np.asarray(adata.obsm[use_rep]), "embedding", "embedding"
+        var = pd.DataFrame(index=[f"{use_rep}_{column + 1}" for column in range(matrix.shape[1])])
+    else:
+        raise InputError(f"There is no representation {use_rep!r}; obsm holds {list(adata.obsm)}.")
+    columns = np.flatnonzero(var.get("gmn_feature", np.ones(len(var))))
+    if matrix is None or not len(columns):
+        raise InputError(
+            f"X holds no values; set `layer` to one of {list(adata.layers)} or `use_rep` to one of {list(adata.obsm)}."
+        )
+    return Source(matrix, var, columns, kind, values)
