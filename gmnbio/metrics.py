@@ -64,7 +64,7 @@ def close_steps(
 
 
 def phase_error(truth: ArrayLike, time: ArrayLike, period: float = 1.0) -> float:
-    """Mean absolute error of the phase in degrees, after the best rotation and reflection. Chance is near 90."""
+    """Mean absolute error of the phase in degrees, after the best rotation and reflection."""
     return 360 * _best_alignment(*_paired(truth, time, period))[0]
 
 

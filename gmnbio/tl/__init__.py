@@ -1,5 +1,6 @@
 """The AnnData face of the engine."""
 
 from gmnbio.tl._pseudotime import apply, pseudotime
+from gmnbio.tl._trends import trends
 
-__all__ = ["apply", "pseudotime"]
+__all__ = ["apply", "pseudotime", "trends"]

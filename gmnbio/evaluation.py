@@ -1,0 +1,211 @@
+"""Scores of an order against truth, baselines and other runs."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from gmnbio import metrics
+from gmnbio.chain import GMN
+from gmnbio.errors import InputError
+from gmnbio.ordered import Ordered, subsample
+from gmnbio.tl._refit import Refit
+
+MOST_SCORED = 100_000
+MOST_RESAMPLED = 2_000
+RESAMPLES = 200
+FURTHER_SEEDS = 2
+# scanpy's default for both neighbours and diffusion components; a smaller set cannot supply them.
+DPT_SIZE = 15
+
+
+def evaluate(
+    adata: AnnData,
+    *,
+    truth: str | None = None,
+    period: float | None = None,
+    others: Mapping[str, pd.Series] | None = None,
+    seed: int = 0,
+    key: str = "gmn",
+) -> dict[str, Any]:
+    """Score an order. ``X`` is not read.
+
+    Parameters
+    ----------
+    adata
+        An ordered AnnData.
+    truth
+        The ``obs`` column of known times. Samples whose time the fit was told are never scored.
+    period
+        The length of one turn of ``truth``. On a cycle it defaults to the span of ``truth``.
+    others
+        The pseudotimes of other runs by name, indexed by sample id. With neither these nor a truth, the
+        order is fitted again with two further seeds.
+    seed
+        Seeds the subsamples and the bootstrap.
+    key
+        The ``key_added`` of the fit.
+
+    Returns
+    -------
+    Plain values, ready for JSON; ``docs/outputs.md`` lists them.
+    """
+    result, notes = Ordered(adata, key), []
+    refit = Refit(result, seed)
+    runs = {name: _by_row(adata, name, time) for name, time in (others or {}).items()}
+    if truth is None and others is None:
+        runs = _further_seeds(result, refit)
+    scored = result.kept[~result.given[result.kept]]
+    if result.given.any():
+        notes.append(f"{result.given.sum():,} samples whose time the fit was told are not scored.")
+    if len(scored) > MOST_SCORED:
+        notes.append(f"Scores come from a seeded random {MOST_SCORED:,} of the samples.")
+    if len(refit.rows) < len(result.kept) and (truth is not None or others is None):
+        repeats = "Further seeds" if truth is None else "Baselines"
+        notes.append(f"{repeats} were fitted and scored on a seeded random {len(refit.rows):,} samples.")
+
+    def pick(time: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = subsample(scored[np.isfinite(time + reference)[scored]], MOST_SCORED, seed)
+        return reference[rows], time[rows]
+
+    directed = len(refit.roots) > 0 or result.given.any()
+    compared = {
+        name: {"agreement": _agreement(*pick(time, result.time), result.cyclic, directed), "scores": {}}
+        for name, time in runs.items()
+    }
+    scores = {}
+    if truth is not None:
+        known = result.truth(truth)
+        period = _period(known[scored], period, result.cyclic, notes)
+        if len(np.unique(pick(result.time, known)[0])) < 2:
+            notes.append(f"Fewer than two values of {truth!r} are left to score against.")
+        else:
+            orders = {"gmn": result.time, **_baselines(result, refit, seed)}
+            scores = {name: _scores(*pick(time, known), period, seed) for name, time in orders.items()}
+            for name, time in runs.items():
+                compared[name]["scores"] = _scores(*pick(time, known), period, seed)
+            if period is None and not directed and (scores["gmn"]["misordered"]["value"] > 50):
+                notes.append(
+                    "Without a root the direction is arbitrary; here it runs against the truth. Reversed, "
+                    f"the order would misorder {100 - scores['gmn']['misordered']['value']:.1f}% of pairs."
+                )
+    return {
+        "n_samples": adata.n_obs,
+        "kind": result.kind,
+        "topology": result.info["topology"],
+        "verdict": result.info["verdict"],
+        "p_value": _plain(result.info["p_value"]),
+        "truth": truth,
+        "period": period if truth is not None else None,
+        "scores": scores,
+        "runs": compared,
+        "notes": notes,
+    }
+
+
+def dpt(features: np.ndarray, root: int) -> np.ndarray:
+    """scanpy's diffusion pseudotime from the row ``root``; samples that it cannot reach tie for last."""
+    import scanpy
+
+    graph = AnnData(features, uns={"iroot": root})
+    # DPT's original Gaussian kernel. The default, UMAP's, compiles for twenty seconds in every process.
+    scanpy.pp.neighbors(graph, n_neighbors=DPT_SIZE, use_rep="X", method="gauss")
+    scanpy.tl.diffmap(graph, n_comps=DPT_SIZE)
+    scanpy.tl.dpt(graph)
+    return np.nan_to_num(graph.obs["dpt_pseudotime"].to_numpy(float), nan=2, posinf=2)
+
+
+def _by_row(adata: AnnData, name: str, time: pd.Series) -> np.ndarray:
+    if time.index.equals(adata.obs_names):
+        return time.to_numpy(float)
+    if not time.index.is_unique or not time.index.isin(adata.obs_names).any():
+        raise InputError(f"The run {name!r} has other samples than this order; index it by the same ids.")
+    return time.reindex(adata.obs_names).to_numpy(float)
+
+
+def _spread_out(result: Ordered, refit: Refit, time: np.ndarray) -> np.ndarray:
+    """The subsample's times at their rows, and NaN elsewhere."""
+    full = np.full(len(result.time), np.nan)
+    full[refit.rows] = time
+    return full
+
+
+def _further_seeds(result: Ordered, refit: Refit) -> dict[str, np.ndarray]:
+    features, runs = result.adata.obsm[f"X_{result.key}"][refit.rows], {}
+    for seed in range(refit.settings["seed"] + 1, refit.settings["seed"] + 1 + FURTHER_SEEDS):
+        uns = {"gmn": {"transform": result.info["transform"]}}
+        sample = AnnData(obs=refit.obs.copy(), obsm={"X_gmn": features}, uns=uns)
+        runs[f"seed {seed}"] = _spread_out(result, refit, refit(sample, use_rep="X_gmn", seed=seed).time)
+    return runs
+
+
+def _baselines(result: Ordered, refit: Refit, seed: int) -> dict[str, np.ndarray]:
+    """Simpler methods on the same features, from the same root, or else from the order's first sample."""
+    features = result.adata.obsm[f"X_{result.key}"][refit.rows]
+    roots = refit.roots if len(refit.roots) else result.time[refit.rows].argmin(keepdims=True)
+    central = roots[np.linalg.norm(features[roots] - features[roots].mean(axis=0), axis=1).argmin()]
+    topology = "cyclic" if result.cyclic else "linear"
+    path = GMN(method="nearest", topology=topology, seed=seed, device="cpu").fit(features, root=roots)
+    times = {"nearest": path.pseudotime_}
+    if result.kind == "cells" and len(features) > DPT_SIZE + 1:
+        times["dpt"] = dpt(features, int(central))
+    return {name: _spread_out(result, refit, time) for name, time in times.items()}
+
+
+def _period(known: np.ndarray, period: float | None, cyclic: bool, notes: list[str]) -> float | None:
+    if period is not None:
+        if not 0 < period < np.inf:
+            raise InputError(f"The period must be a positive number, not {period}.")
+        return float(period)
+    levels = np.unique(known[np.isfinite(known)])
+    if not cyclic or len(levels) < 2:
+        return None
+    period = float(np.ptp(levels) * len(levels) / (len(levels) - 1))
+    notes.append(
+        f"The truth was taken to span one turn, of period {period:.4g}; set `period` if it does not."
+    )
+    return period
+
+
+def _agreement(main: np.ndarray, other: np.ndarray, cyclic: bool, directed: bool) -> dict[str, Any]:
+    period = 1.0 if cyclic else None
+    found = {name: score(main, other) for name, score in _measures(period).items()}
+    if not cyclic and not directed and found["kendall"] < 0:
+        return _agreement(main, -other, cyclic, True)
+    return {"n": len(main)} | {name: _plain(value) for name, value in found.items()}
+
+
+def _measures(period: float | None) -> dict[str, Callable[[np.ndarray, np.ndarray], float]]:
+    error: Any = metrics.misordered if period is None else partial(metrics.phase_error, period=period)
+    return {
+        "misordered" if period is None else "phase_error": error,
+        "kendall": partial(metrics.kendall, period=period),
+        "spearman": partial(metrics.spearman, period=period),
+    }
+
+
+def _scores(known: np.ndarray, time: np.ndarray, period: float | None, seed: int) -> dict[str, Any]:
+    scores = {name: _bootstrap(score, seed, known, time) for name, score in _measures(period).items()}
+    # Steps are resampled, not samples: a sample drawn twice would be its own neighbour.
+    steps = metrics.close_steps(known, time, period)
+    return {"n": len(known), **scores, "neighbour_agreement": _bootstrap(np.mean, seed, steps)}
+
+
+def _bootstrap(score: Callable[..., Any], seed: int, *columns: np.ndarray) -> dict[str, float | None]:
+    """A score with its 95% percentile interval; that of a large set is a part's, scaled by root n."""
+    n = len(columns[0])
+    value = score(*columns) if n else np.nan
+    if np.isnan(value):
+        return dict.fromkeys(["value", "lower", "upper"])
+    part = subsample(np.arange(n), MOST_RESAMPLED, seed)
+    resamples = np.random.default_rng(seed).choice(part, (RESAMPLES, len(part)))
+    centre, *draws = (score(*(column[rows] for column in columns)) for rows in [part, *resamples])
+    lower, upper = value + (np.nanpercentile(draws, [2.5, 97.5]) - centre) * np.sqrt(len(part) / n)
+    return {"value": _plain(value), "lower": _plain(lower), "upper": _plain(upper)}
+
+
+def _plain(number: float) -> float | None:
+    return float(f"{number:.10g}") if np.isfinite(number) else None

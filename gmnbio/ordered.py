@@ -1,0 +1,95 @@
+"""A read-only view of an ordered AnnData, for the parts that score, explain and draw it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from gmnbio.errors import InputError
+from gmnbio.times import as_time
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+_KIND_OF_VALUES = {
+    **dict.fromkeys(["counts", "tpm", "log", "qpcr", "scaled"], "cells"),
+    "catalog": "catalog",
+    "spectra": "spectra",
+    "pixels": "images",
+}
+
+
+def subsample(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """At most ``most`` of ``rows``, drawn at random and sorted."""
+    return np.sort(np.random.default_rng(seed).permutation(rows)[:most])
+
+
+class Ordered:
+    """The result stored under ``key`` in ``adata``."""
+
+    def __init__(self, adata: AnnData, key: str = "gmn") -> None:
+        if key not in adata.uns or f"{key}_pseudotime" not in adata.obs:
+            raise InputError(f"There is no order under the key {key!r}; run gb.tl.pseudotime first.")
+        self.adata, self.key = adata, key
+        self.info: dict[str, Any] = adata.uns[key]
+        self.params: dict[str, Any] = self.info["params"]
+        self.source: dict[str, Any] = adata.uns.get("gmn_input", {})
+        self.time: np.ndarray = self["pseudotime"].to_numpy(float)
+        self.placed = np.flatnonzero(np.isfinite(self.time))
+        self.cyclic: bool = self.info["topology"] == "cyclic"
+        self.values: str = self.info["transform"]["values"]
+
+    def __getitem__(self, name: str) -> pd.Series:
+        return self.adata.obs[f"{self.key}_{name}"]
+
+    @property
+    def kind(self) -> str:
+        """One of cells, catalog, spectra, images and table."""
+        told = self.source.get("kind", "table")
+        return _KIND_OF_VALUES.get(self.values, told) if told == "table" else told
+
+    @property
+    def features(self) -> np.ndarray:
+        """Positions of the columns that were open to the fit."""
+        return np.flatnonzero(self.adata.var.get("gmn_feature", np.ones(self.adata.n_vars)))
+
+    @property
+    def kept(self) -> np.ndarray:
+        """The rows that have a time and passed the user's cuts."""
+        return self.placed[(self["flag"] != "excluded").to_numpy()[self.placed]]
+
+    @property
+    def given(self) -> np.ndarray:
+        """Whether the fit was told each sample's time."""
+        column = self.params.get("time_key")
+        if column not in self.adata.obs:
+            return np.zeros(self.adata.n_obs, dtype=bool)
+        return np.isfinite(as_time(self.adata.obs[column]))
+
+    def truth(self, column: str) -> np.ndarray:
+        """A column of known times as floats, NaN where it is empty or the fit was told the time."""
+        if column not in self.adata.obs:
+            known = ", ".join(map(str, self.adata.obs.columns[:12]))
+            raise InputError(f"There is no column {column!r} to take the truth from; choose among {known}.")
+        return np.where(self.given, np.nan, as_time(self.adata.obs[column]))
+
+    def evenly(self, most: int) -> np.ndarray:
+        """At most ``most`` rows, evenly spaced in rank from the first to the last."""
+        ranked = self.placed[np.argsort(self.time[self.placed], kind="stable")]
+        return ranked[np.linspace(0, len(ranked) - 1, min(most, len(ranked))).round().astype(int)]
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """A few rows of ``X`` as a dense array, also when it is on disk."""
+        increasing, back = np.unique(rows, return_inverse=True)
+        block = self.adata.X[increasing]
+        return (block.toarray() if sparse.issparse(block) else np.asarray(block))[back]
+
+    def lineages(self) -> dict[str, np.ndarray]:
+        """For each branch, whether each sample lies on the way to its end; the trunk belongs to several."""
+        shares = self.adata.obsm[f"{self.key}_branch_probabilities"]
+        bar = shares.to_numpy().max(axis=1) / 2
+        members = {str(name): (shares[name].to_numpy() >= bar) & np.isfinite(self.time) for name in shares}
+        return {name: inside for name, inside in members.items() if inside.any()}

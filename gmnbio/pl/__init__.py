@@ -1,0 +1,31 @@
+"""Figures of an ordered AnnData, for Matplotlib.
+
+Every function returns its axes and takes these keywords:
+
+ax
+    Axes to draw on; by default a new figure.
+show
+    Whether to show the figure; by default only a new figure that is not saved.
+save
+    A file to write, in the format that its ending names.
+
+Those that take an AnnData also take ``key``, the ``key_added`` of the fit.
+"""
+
+from gmnbio.pl._quality import intervals, loss, scores, truth
+from gmnbio.pl._samples import spectra, strip
+from gmnbio.pl._structure import branches, order
+from gmnbio.pl._trends import curves, trends
+
+__all__ = [
+    "branches",
+    "curves",
+    "intervals",
+    "loss",
+    "order",
+    "scores",
+    "spectra",
+    "strip",
+    "trends",
+    "truth",
+]

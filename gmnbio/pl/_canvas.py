@@ -1,0 +1,76 @@
+"""What all figures share: style, axes, saving and showing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+
+from gmnbio.io import atomic
+from gmnbio.ordered import Ordered, subsample
+
+Save = str | PathLike[str] | None
+
+# More dots than this only hide each other.
+MOST_DOTS = 10_000
+INK, ACCENT, FAINT = "#22303c", "#1f6f8b", "#b8c2ca"
+STYLE: Any = {
+    # Names come from users' files, and a dollar sign in one is no formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "font.size": 9,
+    "pdf.fonttype": 42,
+}
+
+
+@contextmanager
+def canvas(
+    ax: Axes | None, show: bool | None, save: Save, size: tuple[float, float] = (5, 3.8)
+) -> Iterator[Axes]:
+    """Yield axes to draw on in the house style, then save and show their figure."""
+    if show is None:
+        show = ax is None and save is None
+    with mpl.rc_context(STYLE):
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+        yield ax
+        if save is not None:
+            with atomic(save) as partial:
+                ax.figure.figure.savefig(partial, dpi=300)
+    if show:
+        from matplotlib import pyplot
+
+        pyplot.show()
+
+
+def dotted_rows(result: Ordered) -> np.ndarray:
+    """The rows that scatter plots draw, in random order so that the file's order hides no group."""
+    return np.random.default_rng(0).permutation(subsample(result.placed, MOST_DOTS))
+
+
+def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colour: Any) -> Any:
+    """Scatter with a dot size that suits the number of samples."""
+    return ax.scatter(x, y, s=np.clip(9000 / len(x), 2.5, 30), linewidths=0, rasterized=True, **colour)
+
+
+def time_colours(result: Ordered) -> dict[str, Any]:
+    """Keywords that map pseudotime to colour; on a cycle the two ends match."""
+    return {"cmap": "twilight_shifted" if result.cyclic else "viridis", "norm": mpl.colors.Normalize(0, 1)}
+
+
+def time_label(result: Ordered) -> str:
+    return "phase (turns)" if result.cyclic else "pseudotime"
+
+
+def short(name: object, most: int = 28) -> str:
+    """A name cut to fit beside an axis."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= most else f"{text[: most - 1]}…"

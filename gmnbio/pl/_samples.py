@@ -1,0 +1,89 @@
+"""The samples themselves, in order: images as a strip and spectra as a stack."""
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from PIL import Image
+
+from gmnbio.errors import InputError
+from gmnbio.ordered import Ordered
+from gmnbio.pl._canvas import Save, canvas, time_colours, time_label
+
+_THUMBNAIL = 160
+_STRIP_COLUMNS = 8
+# A curve with more points than a page has pixels only makes the file larger.
+_MOST_WAVELENGTHS = 1000
+
+
+def thumbnails(result: Ordered, rows: np.ndarray) -> list[Image.Image]:
+    """Small 8-bit pictures of ``rows``, all on one scale of brightness."""
+    if "image_shape" not in result.source:
+        raise InputError("These samples are not images; read an image folder or stack with gb.read.")
+    stack = result.read(rows).reshape(len(rows), *result.source["image_shape"])
+    if stack.dtype != np.uint8 or stack.max() <= 1:
+        # Percentiles, so that one hot pixel or bright star does not leave the rest black.
+        low, high = np.nanpercentile(stack.astype(np.float32), [0.1, 99.9])
+        scale = (high - low) or (np.nanmax(stack) - low) or 1
+        stack = (255 * np.nan_to_num((stack - low) / scale).clip(0, 1)).astype(np.uint8)
+    if stack.shape[-1] != 3:
+        stack = stack.mean(axis=-1).astype(np.uint8)
+    pictures = [Image.fromarray(pixels).convert("RGB") for pixels in stack]
+    for picture in pictures:
+        picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    return pictures
+
+
+def strip(
+    adata: AnnData,
+    *,
+    n: int = 24,
+    key: str = "gmn",
+    ax: Axes | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> Axes:
+    """Draw ``n`` images evenly spaced along the order, row by row, each over its pseudotime."""
+    result = Ordered(adata, key)
+    rows = result.evenly(n)
+    pictures = thumbnails(result, rows)
+    height = pictures[0].height / pictures[0].width
+    columns = min(_STRIP_COLUMNS, len(rows))
+    pitch, lines = height + 0.24, -(-len(rows) // columns)
+    with canvas(ax, show, save, (10, min(10, 0.2 + 9.4 * lines * pitch / columns))) as ax:
+        for place, (row, picture) in enumerate(zip(rows, pictures, strict=True)):
+            left, top = 1.04 * (place % columns), pitch * (place // columns)
+            ax.imshow(picture, extent=(left, left + 1, top + height, top), interpolation="none")
+            ax.text(left + 0.5, top + height + 0.04, f"{result.time[row]:.2f}", ha="center", va="top")
+        ax.set(xlim=(0, 1.04 * columns), ylim=(pitch * lines, 0))
+        ax.set_axis_off()
+    return ax
+
+
+def spectra(
+    adata: AnnData,
+    *,
+    n: int = 24,
+    key: str = "gmn",
+    ax: Axes | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> Axes:
+    """Draw ``n`` spectra evenly spaced along the order as a stack, the earliest at the top."""
+    result = Ordered(adata, key)
+    rows, columns = result.evenly(n), result.features
+    wavelength = np.asarray(adata.var.get("wavelength", np.arange(adata.n_vars)), dtype=float)
+    columns = columns[np.argsort(wavelength[columns])][:: -(-len(columns) // _MOST_WAVELENGTHS)]
+    flux = result.read(rows)[:, columns].astype(float)
+    flux -= np.nanmedian(flux, axis=1, keepdims=True)
+    step = np.median(np.nanstd(flux, axis=1)) * 1.5 or 1
+    lines = [np.column_stack([wavelength[columns], one - place * step]) for place, one in enumerate(flux)]
+    with canvas(ax, show, save, (10, 5.5)) as ax:
+        stack = LineCollection(lines, array=result.time[rows], linewidths=0.9, **time_colours(result))
+        ax.add_collection(stack)
+        ax.margins(0.01, 0.02)
+        ax.set(
+            xlabel="wavelength" if "wavelength" in adata.var else "column", ylabel="flux + offset", yticks=[]
+        )
+        ax.figure.colorbar(stack, ax=ax, label=time_label(result), shrink=0.8, aspect=35).ax.invert_yaxis()
+    return ax

@@ -1,0 +1,117 @@
+"""The samples in a plane, with the path that the order takes through them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib import colormaps, patheffects
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from gmnbio.errors import InputError
+from gmnbio.ordered import Ordered
+from gmnbio.pl._canvas import INK, Save, canvas, dots, dotted_rows, short, time_colours, time_label
+
+# Astronomers draw bright stars at the top and hot ones on the left.
+_MAGNITUDE = re.compile(r"(?i:mag(?:nitude)?(?![a-z]))|^M_?[A-Za-z]$|(?i:^log_?g$)")
+_TEMPERATURE = re.compile(r"t_?eff", re.IGNORECASE)
+_MOST_WAYPOINTS = 24
+
+
+def order(
+    adata: AnnData,
+    *,
+    basis: str | None = None,
+    key: str = "gmn",
+    ax: Axes | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> Axes:
+    """Draw the samples coloured by pseudotime; a ring marks the start.
+
+    Parameters
+    ----------
+    basis
+        An ``obsm`` key, with or without ``X_``. By default the two columns of a two-column catalog, such as
+        a colour-magnitude diagram, and otherwise the first two prepared components.
+    """
+    result = Ordered(adata, key)
+    rows = dotted_rows(result)
+    with canvas(ax, show, save) as ax:
+        plane = _plane(ax, result, rows, basis)
+        drawn = dots(ax, *plane.T, c=result.time[rows], **time_colours(result))
+        ax.figure.colorbar(drawn, ax=ax, label=time_label(result), shrink=0.8, aspect=28)
+        start = plane[np.argmin(result.time[rows])]
+        ax.plot(*start, "o", markersize=11, markerfacecolor="none", markeredgecolor="#d1495b", mew=1.6)
+    return ax
+
+
+def branches(
+    adata: AnnData,
+    *,
+    basis: str | None = None,
+    key: str = "gmn",
+    ax: Axes | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> Axes:
+    """Draw the samples by branch, with an arrow along each lineage. ``basis`` is as in :func:`order`."""
+    result = Ordered(adata, key)
+    rows = dotted_rows(result)
+    branch = pd.Categorical(result["branch"].iloc[rows]).remove_unused_categories()
+    palette = colormaps["tab10"](np.arange(len(branch.categories)) % 10)
+    with canvas(ax, show, save) as ax:
+        plane = _plane(ax, result, rows, basis)
+        dots(ax, *plane.T, c=palette[branch.codes], alpha=0.6)
+        for inside in result.lineages().values():
+            drawn = inside[rows] & np.isfinite(plane).all(axis=1)
+            if drawn.sum() > 1:
+                _arrow(ax, plane[drawn][np.argsort(result.time[rows][drawn])], result.cyclic)
+        if len(palette) > 1:
+            marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
+            names = [short(name) for name in branch.categories]
+            ax.legend(marks, names, title="branch", loc="center left", bbox_to_anchor=(1, 0.5))
+    return ax
+
+
+def _plane(ax: Axes, result: Ordered, rows: np.ndarray, basis: str | None) -> np.ndarray:
+    """Two coordinates for each of ``rows``; labels and turns the axes to suit."""
+    adata = result.adata
+    if basis is None and result.kind == "catalog" and len(result.features) == 2 and adata.X is not None:
+        return _catalog_plane(ax, result, rows)
+    name = next((name for name in (basis or "X_gmn", f"X_{basis}") if name in adata.obsm), None)
+    if name is None:
+        raise InputError(f"There is no embedding {basis!r}; choose among {', '.join(adata.obsm)}.")
+    plane = np.asarray(adata.obsm[name])[rows, :2]
+    stem = "component" if basis is None else short(name.removeprefix("X_"))
+    ax.set(xlabel=f"{stem} 1", ylabel=f"{stem} 2", xticks=[], yticks=[])
+    if plane.shape[1] == 1:
+        ax.set_ylabel(time_label(result))
+        return np.column_stack([plane, result.time[rows]])
+    return plane
+
+
+def _catalog_plane(ax: Axes, result: Ordered, rows: np.ndarray) -> np.ndarray:
+    var, columns = result.adata.var, result.features
+    magnitude = [bool(_MAGNITUDE.search(name)) for name in var.index[columns]]
+    if result.source.get("recipe") == "cmd":
+        magnitude = [False, True]
+    if magnitude == [True, False] or _TEMPERATURE.search(var.index[columns[1]]):
+        columns, magnitude = columns[::-1], magnitude[::-1]
+    ax.xaxis.set_inverted(bool(_TEMPERATURE.search(var.index[columns[0]])))
+    ax.yaxis.set_inverted(magnitude[1])
+    for axis, (name, about) in zip((ax.xaxis, ax.yaxis), var.iloc[columns].iterrows(), strict=True):
+        unit = about.get("unit")
+        axis.set_label_text(short(name) + (f" ({short(unit)})" if isinstance(unit, str) and unit else ""))
+    return result.read(rows)[:, columns].astype(float)
+
+
+def _arrow(ax: Axes, points: np.ndarray, closed: bool) -> None:
+    """Join the medians of successive groups of ``points``."""
+    groups = np.array_split(points, int(np.clip(np.sqrt(len(points)), 2, _MOST_WAYPOINTS)))
+    path = np.array([np.median(group, axis=0) for group in groups + groups[:closed]])
+    halo = [patheffects.withStroke(linewidth=3.2, foreground="white")]
+    ax.plot(*path.T, color=INK, linewidth=1.5, path_effects=halo)
+    head = {"arrowstyle": "-|>", "color": INK, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 14}
+    ax.annotate("", tuple(path[-1]), tuple(path[-2]), arrowprops=head)

@@ -1,0 +1,38 @@
+"""What someone needs to reproduce a result."""
+
+import hashlib
+import platform
+import shlex
+from collections.abc import Sequence
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+PACKAGES = ("gmnbio", "torch", "numpy", "scipy", "pandas", "anndata", "scanpy")
+
+
+def provenance(input_path: str | PathLike[str], command: str | Sequence[str]) -> dict[str, Any]:
+    """The input's name and SHA-256, the command, and the versions in use.
+
+    A folder's hash is that of the lines ``HASH  RELATIVE/PATH`` of its files, sorted, hidden ones left out.
+    """
+    path = Path(input_path)
+    if path.is_dir():
+        files = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+        names = sorted(file.as_posix() for file in files if not file.name.startswith("."))
+        listing = "".join(f"{_sha256(path / name)}  {name}\n" for name in names)
+        digest = hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
+    else:
+        digest = _sha256(path)
+    return {
+        "input": str(input_path),
+        "sha256": digest,
+        "command": command if isinstance(command, str) else shlex.join(command),
+        "versions": {name: version(name) for name in PACKAGES} | {"Python": platform.python_version()},
+    }
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,147 @@
+"""Which features change along an order."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import ndimage, sparse, stats
+
+from gmnbio.ordered import Ordered
+from gmnbio.pp import prepare
+from gmnbio.pp._rows import as_block, blocks, dense, stored_values
+from gmnbio.pp._source import Source, source_of
+from gmnbio.pp._transform import Normalisation
+from gmnbio.tl._refit import Refit, quietly
+from gmnbio.tl._significance import held_out_p_values
+
+GRID = 50
+# The smoothing kernel's standard deviation, in pseudotime: a pulse a fifth of the order long survives it.
+BANDWIDTH = 0.05
+STORED_CURVES = 2000
+
+
+def trends(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.DataFrame:
+    """Rank genes, columns or wavelengths by their change along each branch of the order.
+
+    An order follows the noise of the features it was fitted on, so each feature is tested against an
+    order fitted without it. That takes three further fits on a subsample, and one pass over the matrix.
+
+    Parameters
+    ----------
+    adata
+        An ordered AnnData, in memory or backed.
+    layer
+        The layer to describe; by default the matrix that was ordered, or ``X`` if that was an embedding.
+    key
+        The ``key_added`` of the fit.
+
+    Returns
+    -------
+    One row for each feature and branch, the greatest ``change`` first:
+
+    - ``change``: the share of the feature's variance on the branch that its smooth curve holds
+    - ``amplitude``: the curve's range, in normalised units
+    - ``peak_time``: the pseudotime of the curve's maximum
+    - ``p_value``, ``q_value``: the held-out test, and its Benjamini-Hochberg adjustment
+
+    ``uns["gmn_trends"]`` gets the ``table``, the ``curves`` of its first 2,000 rows and their ``grid``.
+    """
+    result = Ordered(adata, key)
+    refit = Refit(result, int(result.params["seed"]))
+    source, same_as_fit = _source(result, layer)
+    sample = _sample(result, source, refit)
+    transform = result.info["transform"]
+    if not same_as_fit:
+        with quietly():
+            prepare(sample)
+        transform = sample.uns.pop("gmn")["transform"]
+    normalise = Normalisation(**transform["normalisation"])
+    lineages = result.lineages()
+    p_values = held_out_p_values(sample, normalise, transform["values"], refit, result)
+
+    grid = (np.arange(GRID) + 0.5) / GRID
+    tables, curves = [], []
+    for name, (count, total, square) in zip(lineages, _binned(result, source, normalise), strict=True):
+        curve, change = _smooth(count, total, square, result.cyclic)
+        columns = {
+            "feature": source.var.index.astype(str),
+            "branch": name,
+            "change": change,
+            "amplitude": np.nan_to_num(np.fmax.reduce(curve) - np.fmin.reduce(curve)),
+            "peak_time": np.where(change > 0, grid[np.nan_to_num(curve, nan=-np.inf).argmax(axis=0)], np.nan),
+            "p_value": p_values[name],
+        }
+        tables.append(pd.DataFrame(columns))
+        curves.append(curve.T.astype(np.float32))
+    table = pd.concat(tables, ignore_index=True)
+    table["q_value"] = stats.false_discovery_control(table["p_value"])
+    ranking = np.argsort(-table["change"].to_numpy(), kind="stable")
+    table = table.iloc[ranking].reset_index(drop=True)
+    adata.uns[f"{key}_trends"] = {
+        "table": table.copy(),
+        "grid": grid,
+        "curves": np.vstack(curves)[ranking[:STORED_CURVES]],
+    }
+    return table
+
+
+def _source(result: Ordered, layer: str | None) -> tuple[Source, bool]:
+    """The matrix to describe, and whether it is the one that was ordered."""
+    adata, transform = result.adata, result.info["transform"]
+    fitted = transform.get("layer"), transform.get("use_rep")
+    wanted = fitted
+    if layer is not None or (fitted[1] in adata.obsm and adata.n_vars and adata.X is not None):
+        wanted = layer, None
+    source = source_of(adata, *wanted)
+    var = source.var.assign(gmn_feature=np.isin(np.arange(len(source.var)), source.columns))
+    return replace(source, var=var), wanted == fitted
+
+
+def _sample(result: Ordered, source: Source, refit: Refit) -> AnnData:
+    """The rows to refit on, in memory."""
+    sample = AnnData(
+        as_block(source.matrix[refit.rows]), refit.obs.copy(), source.var.reset_index(drop=True).rename(str)
+    )
+    if source.matrix.shape == result.adata.shape:
+        sample.uns["gmn_input"] = dict(result.source)
+        if "gmn_error" in result.adata.layers:
+            sample.layers["gmn_error"] = result.adata.layers["gmn_error"][refit.rows]
+    return sample
+
+
+def _binned(result: Ordered, source: Source, normalise: Normalisation) -> np.ndarray:
+    """Counts, sums and sums of squares of the known values: branch x 3 x bin x feature."""
+    lineages, kept = result.lineages().values(), result.kept
+    bins = np.minimum((result.time[kept] * GRID).astype(int), GRID - 1)
+    one_hot = sparse.csr_matrix((np.ones(len(kept)), (kept, bins)), (len(result.time), GRID))
+    member = sparse.hstack([one_hot.multiply(inside[:, None]) for inside in lineages], "csr")
+    sums = np.zeros((3, member.shape[1], len(source.var)))
+    for rows, block in blocks(source.matrix, "Trends"):
+        into, values = member[rows].T.tocsr(), normalise(block).astype(np.float64)
+        sums[0] += np.asarray(into.sum(axis=1))
+        if np.isnan(stored_values(values)).any():
+            sums[0] -= into @ np.isnan(dense(values))
+            np.nan_to_num(stored_values(values), copy=False)
+        sums[1] += dense(into @ values)
+        np.square(stored_values(values), out=stored_values(values))
+        sums[2] += dense(into @ values)
+    return sums.reshape(3, len(lineages), GRID, -1).swapaxes(0, 1)
+
+
+def _smooth(
+    count: np.ndarray, total: np.ndarray, square: np.ndarray, cyclic: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Kernel-smoothed curves (bin x feature; NaN past the branch's ends) and their share of variance."""
+    mode = "wrap" if cyclic else "constant"
+    weight, weighted = ndimage.gaussian_filter1d([count, total], BANDWIDTH * GRID, axis=1, mode=mode)
+    n = np.maximum(count.sum(axis=0), 1)
+    mean = total.sum(axis=0) / n
+    spread = square.sum(axis=0) - n * mean**2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        curve = weighted / weight
+        share = np.nansum(count * (curve - mean) ** 2, axis=0) / spread
+    if not cyclic:
+        curve[(count.cumsum(axis=0) == 0) | (count[::-1].cumsum(axis=0)[::-1] == 0)] = np.nan
+    # A constant feature leaves only rounding error in the difference of sums.
+    return curve, np.where(spread > 1e-13 * n * mean**2, np.minimum(share, 1), 0)
