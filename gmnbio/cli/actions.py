@@ -1,0 +1,135 @@
+"""What the commands do with their options, once for the command line and the workflow."""
+
+import json
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gmnbio as gb
+from gmnbio.errors import InputError
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+Root = str | list[str] | None
+
+RESULT_FORMATS = (".h5ad", ".tsv", ".csv", ".fits", ".ecsv", ".h5")
+
+logger = logging.getLogger("gmnbio")
+
+
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[Path | None], formats: Sequence[str] | None = None
+) -> None:
+    """Refuse, before any work is done, outputs that cannot be written or would replace an input."""
+    targets = [path for path in outputs if path]
+    sources = [path for path in inputs if path and path.exists()]
+    for target in targets:
+        if target.exists() and any(
+            target.samefile(s) or s.resolve() in target.resolve().parents for s in sources
+        ):
+            raise InputError(f"{target} is an input and would be overwritten; choose another output.")
+        if formats and target.suffix.lower() not in formats:
+            raise InputError(f"Cannot write {target}: its name must end in {', '.join(formats)}.")
+        if target.is_dir():
+            raise InputError(f"Cannot write {target}: it is a folder.")
+    for one, other in combinations(targets, 2):
+        if one.resolve() == other.resolve():
+            raise InputError(f"{one} is given for two outputs; name them differently.")
+
+
+def root_columns(root: Root) -> list[str]:
+    """The columns that ``COLUMN=VALUE`` roots name."""
+    texts = [root] if isinstance(root, str) else root or []
+    return [text.partition("=")[0].strip() for text in texts if "=" in text]
+
+
+def load(source: Path, *columns: str | None, annotations: list[str] | None, **reading: Any) -> "AnnData":
+    """Read an input, keeping the named `columns` out of the features."""
+    logger.info("Reading %s", source)
+    aside = list(dict.fromkeys(filter(None, [*columns, *(annotations or [])])))
+    return gb.read(source, annotations=aside, backed=True, **reading)
+
+
+def train(adata: "AnnData", *, time: str | None, device: str, **settings: Any) -> None:
+    """Order `adata`, and say so if that leaves a GPU which the job was given idle."""
+    from gmnbio.chain import resolve_device
+
+    idle_gpu = []
+    granted = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
+    if device == "auto" and granted and resolve_device(device).type == "cpu":
+        idle_gpu.append("This job was given a GPU that torch cannot use, so it trains on the CPU.")
+        logger.warning("Warning: %s Install a CUDA build of torch, or ask for no GPU.", *idle_gpu)
+    logger.info("Ordering %d samples", adata.n_obs)
+    gb.tl.pseudotime(adata, time_key=time, device=device, **settings)
+    adata.uns["gmn"]["notes"] = [*adata.uns["gmn"]["notes"], *idle_gpu]
+
+
+def render(
+    adata: "AnnData",
+    path: Path,
+    *,
+    metrics: dict[str, Any],
+    source: Path,
+    title: str,
+    command: str | None = None,
+) -> None:
+    """Write the report's page, with the trends along the order unless the features are pixels."""
+    from gmnbio.report import provenance, write_report
+
+    logger.info("Writing the report")
+    command = command or shlex.join(["gmnbio", *sys.argv[1:]])
+    write_report(adata, path, metrics=metrics, provenance=provenance(source, command), title=title)
+
+
+@contextmanager
+def staged(output: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `output` only if the whole block succeeds."""
+    with gb.io.atomic(output) as partial:
+        try:
+            yield partial
+        except InputError as error:
+            raise InputError(str(error).replace(str(partial), str(output))) from error
+
+
+def save(adata: "AnnData", outputs: Iterable[Path]) -> None:
+    """Write every output, or none if one fails."""
+    with ExitStack() as pending:
+        for output in outputs:
+            logger.info("Writing %s", output)
+            partial = pending.enter_context(staged(output))
+            if output.suffix.lower() == ".h5":
+                gb.io.write_model(adata.uns["gmn"], partial)
+            else:
+                gb.io.write(adata, partial)
+
+
+def save_json(content: Any, output: Path) -> None:
+    with gb.io.atomic(output) as partial:
+        partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def summarise(adata: "AnnData", written: Iterable[Path | None], score: str | None = None) -> None:
+    """Print the verdict, then what was decided on the way to it."""
+    from gmnbio.report import verdict_sentence
+
+    fit = adata.uns["gmn"]
+    flags = adata.obs["gmn_flag"].value_counts().drop("ok", errors="ignore")
+    flagged = "".join(f", {count:,} {flag}" for flag, count in flags.items() if count)
+    notes = [*adata.uns.get("gmn_input", {}).get("notes", ()), *fit["transform"]["notes"], *fit["notes"]]
+    lines = [
+        f"Verdict: {fit['verdict']}. {verdict_sentence(fit['verdict'])}",
+        f"{adata.n_obs:,} samples{flagged}; {fit['topology']} topology.",
+        score,
+        *(f"- {note}" for note in dict.fromkeys(notes)),
+        f"Wrote {', '.join(str(path) for path in written if path)}",
+    ]
+    click.echo("\n".join(filter(None, lines)))

@@ -1,0 +1,79 @@
+"""`gmnbio order` and `gmnbio apply`: one input, no configuration."""
+
+from contextlib import ExitStack
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gmnbio as gb
+from gmnbio.cli import actions, options
+
+
+@click.command()
+@options.source
+@options.outputs
+@click.option("--report", type=options.PATH, help="Also write a page that shows and scores the order.")
+@options.training
+@options.truth
+@options.period
+@options.preparing
+@options.reading
+@options.verbose
+def order(
+    source: Path,
+    outputs: tuple[Path, ...],
+    report: Path | None,
+    truth: str | None,
+    period: float | None,
+    batch: str | None,
+    **settings: Any,
+) -> None:
+    """Order the samples in INPUT: cells, a catalog, spectra or images."""
+    reading = {name: settings.pop(name) for name in signature(gb.read).parameters if name in settings}
+    inputs = [source, reading["metadata"]]
+    actions.check_outputs(outputs, inputs, actions.RESULT_FORMATS)
+    actions.check_outputs([report], inputs, (".html", ".htm"))
+    actions.check_outputs([*outputs, report, settings["checkpoint"]], inputs)
+
+    adata = actions.load(
+        source, truth, batch, settings["time"], *actions.root_columns(settings["root"]), **reading
+    )
+    actions.train(adata, batch_key=batch, **settings)
+    with ExitStack() as pending:
+        if report:
+            from gmnbio.evaluation import evaluate
+
+            metrics = evaluate(adata, truth=truth, period=period, seed=settings["seed"])
+            page = pending.enter_context(actions.staged(report))
+            actions.render(adata, page, metrics=metrics, source=source, title=source.name)
+        actions.save(adata, outputs)
+    actions.summarise(adata, [*outputs, report])
+
+
+@click.command()
+@click.argument("fitted", type=options.PATH)
+@options.source
+@options.outputs
+@click.option(
+    "--refit-order", is_flag=True, help="Order INPUT on a scale of its own, with the stored operator."
+)
+@options.root
+@options.reading
+@options.verbose
+def apply(
+    fitted: Path,
+    source: Path,
+    outputs: tuple[Path, ...],
+    refit_order: bool,
+    root: actions.Root,
+    **reading: Any,
+) -> None:
+    """Place the samples in INPUT on the order in FITTED, a model.h5 or an ordered .h5ad."""
+    actions.check_outputs(outputs, [fitted, source, reading["metadata"]], actions.RESULT_FORMATS)
+    model = gb.io.read_model(fitted)
+    adata = actions.load(source, *actions.root_columns(root), **reading)
+    gb.tl.apply(adata, fitted=model, refit_order=refit_order, root=root)
+    actions.save(adata, outputs)
+    actions.summarise(adata, outputs)

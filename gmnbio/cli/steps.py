@@ -1,0 +1,138 @@
+"""`gmnbio step`: one subcommand for each rule of the workflow."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gmnbio as gb
+from gmnbio.cli import actions, options
+from gmnbio.cli.transfer import transfer
+from gmnbio.errors import InputError
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@click.group(commands=[transfer])
+@options.verbose
+def step() -> None:
+    """The stages of `order`, one at a time, as the workflow's rules call them."""
+
+
+@step.command()
+@options.source
+@options.output
+@options.preparing
+@options.reading
+def prepare(
+    source: Path,
+    output: Path,
+    batch: str | None,
+    layer: str | None,
+    use_rep: str | None,
+    values: str,
+    **reading: Any,
+) -> None:
+    """Turn INPUT into features, and write them without the matrix."""
+    from anndata import AnnData
+
+    actions.check_outputs([output], [source, reading["metadata"]], [".h5ad"])
+    adata = actions.load(source, batch, **reading)
+    gb.pp.prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch)
+    uns = {key: adata.uns[key] for key in ("gmn", "gmn_input") if key in adata.uns}
+    actions.save(AnnData(obs=adata.obs, obsm={"X_gmn": adata.obsm["X_gmn"]}, uns=uns), [output])
+
+
+@step.command()
+@click.argument("prepared", type=options.PATH)
+@options.output
+@options.training
+def train(prepared: Path, output: Path, **settings: Any) -> None:
+    """Fit the operator and the order to PREPARED features."""
+    actions.check_outputs([output, settings["checkpoint"]], [prepared])
+    run = _read_stage(prepared)
+    actions.train(run, use_rep="X_gmn", **settings)
+    actions.save(run, [output])
+
+
+@step.command()
+@options.source
+@click.option("--run", type=options.PATH, required=True, help="The output of `train`.")
+@options.outputs
+@options.reading
+def order(source: Path, run: Path, outputs: tuple[Path, ...], **reading: Any) -> None:
+    """Write INPUT with the results of a run beside its own data."""
+    actions.check_outputs(outputs, [source, run, reading["metadata"]], actions.RESULT_FORMATS)
+    adata, fitted = actions.load(source, **reading), _read_stage(run)
+    if not adata.obs_names.equals(fitted.obs_names):
+        raise InputError(f"{source} no longer holds the samples that {run} was fitted on; prepare it again.")
+    for column in fitted.obs.filter(regex="^gmn_"):
+        adata.obs[column] = fitted.obs[column]
+    adata.obsm.update(fitted.obsm)
+    adata.uns["gmn"] = fitted.uns["gmn"]
+    actions.save(adata, outputs)
+    actions.summarise(adata, outputs)
+
+
+@step.command()
+@click.argument("ordered", type=options.PATH)
+@options.output
+@click.option(
+    "--other", "others", type=(str, options.PATH), multiple=True, metavar="NAME RUN", help="A run to compare."
+)
+@options.truth
+@options.period
+@options.seed
+def evaluate(ordered: Path, output: Path, others: tuple[tuple[str, Path], ...], **settings: Any) -> None:
+    """Score ORDERED against the truth, the baselines and other runs."""
+    from gmnbio import evaluation
+
+    actions.check_outputs([output], [ordered], [".json"])
+    times = {name: _read_stage(path).obs["gmn_pseudotime"] for name, path in others}
+    actions.save_json(
+        evaluation.evaluate(gb.read(ordered, backed=True), others=times or None, **settings), output
+    )
+
+
+@step.command()
+@click.argument("ordered", type=options.PATH)
+@options.output
+@click.option("--metrics", type=options.PATH, required=True, help="The output of `evaluate`.")
+@click.option("--source", type=options.PATH, required=True, help="The input, whose hash the page gives.")
+@click.option("--title", required=True)
+@click.option("--command", required=True, help="The command that reproduces the order.")
+def report(ordered: Path, output: Path, metrics: Path, **about: Any) -> None:
+    """Write the page for ORDERED."""
+    actions.check_outputs([output], [ordered], [".html"])
+    actions.render(gb.read(ordered, backed=True), output, metrics=json.loads(metrics.read_bytes()), **about)
+
+
+@step.command()
+@options.output
+@click.option("--dataset", "datasets", type=(str, options.PATH), multiple=True, metavar="NAME FOLDER")
+@click.option("--failed", type=(str, str), multiple=True, metavar="NAME CAUSE")
+@click.option("--transfer", "transfers", type=(str, options.PATH), multiple=True, metavar="NAME JSON")
+def index(output: Path, datasets: Any, failed: Any, transfers: Any) -> None:
+    """Write the page that lists every dataset."""
+    from gmnbio.report import write_index
+
+    actions.check_outputs([output], [], [".html"])
+    entries = [
+        {
+            "name": name,
+            "report": (folder / "report.html").relative_to(output.parent).as_posix(),
+            "metrics": json.loads((folder / "metrics.json").read_bytes()),
+        }
+        for name, folder in datasets
+    ]
+    entries += [{"name": name, "error": cause} for name, cause in failed]
+    entries += [{"name": name, "transfer": json.loads(path.read_bytes())} for name, path in transfers]
+    write_index(entries, output)
+
+
+def _read_stage(path: Path) -> "AnnData":
+    from anndata import read_h5ad
+
+    return read_h5ad(path)

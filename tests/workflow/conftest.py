@@ -1,0 +1,78 @@
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from gmnbio.cli.init import init
+
+
+class Folder:
+    """The workflow in a folder of its own: on the examples, or on `rows` of a sheet."""
+
+    def __init__(self, path, rows=(), **config):
+        self.path = path
+        init.callback(path)
+        if rows:
+            self.write_arc("arc.csv")
+            self.list(*rows)
+        self.configure(**config)
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def write_arc(self, name, n=60, seed=0):
+        """A noisy arc with shuffled rows, which starts at `s0`; `age` is the truth."""
+        age = np.linspace(0, 1, n)
+        noise = np.random.default_rng(seed).normal(0, 0.01, (n, 3))
+        table = pd.DataFrame(np.c_[np.cos(2 * age), np.sin(2 * age), age**2] + noise, columns=list("uvw"))
+        table = table.assign(age=age, id=[f"s{row}" for row in range(n)])
+        table.sample(frac=1, random_state=seed).to_csv(self / name, index=False)
+
+    def list(self, *rows):
+        usual = {"path": "arc.csv", "root": "s0", "truth": "age", "features": "u,v,w"}
+        pd.DataFrame([usual | row for row in rows]).to_csv(
+            self / "config/datasets.tsv", sep="\t", index=False
+        )
+
+    def configure(self, **changes):
+        path = self / "config/config.yaml"
+        path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes))
+
+    def start(self, *arguments):
+        """Start Snakemake as the leader of a process group, outside any activated environment."""
+        with (self / "snakemake.out").open("w") as printed:
+            return subprocess.Popen(
+                [sys.executable, "-m", "snakemake", *arguments],
+                cwd=self.path,
+                env={**os.environ, "PATH": os.defpath},
+                stdout=printed,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def finish(self, process, succeeds=True):
+        """Wait for Snakemake and return what it printed."""
+        status = process.wait(timeout=1200)
+        printed = (self / "snakemake.out").read_text()
+        logs = "".join(f"\n{log}:\n{log.read_text()}" for log in self.path.glob("logs/**/*.log"))
+        assert (status == 0) == succeeds, printed + logs
+        return printed
+
+    def run(self, *arguments, succeeds=True):
+        return self.finish(self.start(*arguments), succeeds)
+
+    def pending(self, *arguments):
+        """The rules that a run would execute."""
+        return set(re.findall(r"^(?:local)?rule (\w+):", self.run("--dry-run", *arguments), re.MULTILINE))
+
+
+@pytest.fixture(scope="session")
+def make_folder(tmp_path_factory):
+    return lambda *rows, path=None, **config: Folder(
+        path or tmp_path_factory.mktemp("workflow"), rows, **config
+    )

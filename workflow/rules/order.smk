@@ -1,0 +1,107 @@
+rule prepare:
+    input:
+        input_files,
+    output:
+        "results/{dataset}/prepared/{features}.h5ad",
+    log:
+        "logs/{dataset}/prepare.{features}.log",
+    conda:
+        "../envs/gmnbio.yaml"
+    threads: threads_for
+    resources:
+        **request(reads_input=True),
+    params:
+        arguments=prepare_arguments,
+        stamp=input_stamp,
+    shell:
+        "gmnbio step -v prepare -o {output:q} {params.arguments:q} > {log:q} 2>&1"
+
+
+rule train:
+    input:
+        lambda w: f"results/{w.dataset}/prepared/{run_of(w).features}.h5ad",
+    output:
+        "results/{dataset}/runs/{run}.h5ad",
+    log:
+        "logs/{dataset}/train.{run}.log",
+    conda:
+        "../envs/gmnbio.yaml"
+    threads: threads_for
+    resources:
+        **request(trains=True),
+    params:
+        arguments=lambda w: arguments(steps.train, run_of(w).settings),
+    shell:
+        # The checkpoint is no output, since Snakemake deletes those of a job that fails.
+        "gmnbio step -v train {input:q} -o {output:q} --checkpoint {output:q}.checkpoint "
+        "--device {resources.device} {params.arguments:q} > {log:q} 2>&1"
+
+
+rule order:
+    input:
+        input_files,
+        run=lambda w: run_files(w.dataset)[0],
+    output:
+        ordered="results/{dataset}/ordered.h5ad",
+        model="results/{dataset}/model.h5",
+        table=report(
+            "results/{dataset}/order.tsv",
+            caption="../report/order.rst",
+            category="Orders",
+            labels={"dataset": "{dataset}"},
+        ),
+    log:
+        "logs/{dataset}/order.log",
+    conda:
+        "../envs/gmnbio.yaml"
+    resources:
+        **request(reads_input=True),
+    params:
+        arguments=order_arguments,
+    shell:
+        "gmnbio step -v order --run {input.run:q} -o {output.ordered:q} -o {output.model:q} "
+        "-o {output.table:q} {params.arguments:q} > {log:q} 2>&1"
+
+
+rule evaluate:
+    input:
+        ordered="results/{dataset}/ordered.h5ad",
+        others=lambda w: run_files(w.dataset)[1:],
+    output:
+        "results/{dataset}/metrics.json",
+    log:
+        "logs/{dataset}/evaluate.log",
+    conda:
+        "../envs/gmnbio.yaml"
+    threads: threads_for
+    resources:
+        **request(),
+    params:
+        arguments=evaluate_arguments,
+    shell:
+        "gmnbio step -v evaluate {input.ordered:q} -o {output:q} {params.arguments:q} > {log:q} 2>&1"
+
+
+rule report:
+    input:
+        ordered="results/{dataset}/ordered.h5ad",
+        metrics="results/{dataset}/metrics.json",
+    output:
+        report(
+            "results/{dataset}/report.html",
+            caption="../report/report.rst",
+            category="Reports",
+            labels={"dataset": "{dataset}"},
+        ),
+    log:
+        "logs/{dataset}/report.log",
+    conda:
+        "../envs/gmnbio.yaml"
+    threads: threads_for
+    resources:
+        **request(reads_input=True),
+    params:
+        arguments=report_arguments,
+    shell:
+        "gmnbio step -v report {input.ordered:q} --metrics {input.metrics:q} -o {output:q} "
+        "{params.arguments:q} > {log:q} 2>&1"
