@@ -1,5 +1,6 @@
 """What every reader and writer needs from the file system."""
 
+import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,36 @@ from uuid import uuid4
 from gmnbio.errors import InputError
 
 StrPath = str | os.PathLike[str]
+_COMPRESSED = {".bz2", ".fz", ".gz", ".xz", ".zip"}
+
+
+def format_of(path: Path) -> str:
+    """The ending that names a file's format: ``.csv`` for ``counts.CSV.gz``."""
+    inner = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    return inner.suffix.lower()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong while a library reads `path` as an InputError that names the file."""
+    try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist; check the path.")
+        if path.is_file() and not path.stat().st_size:
+            raise InputError(f"{path} is empty; export or copy it again.")
+        yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(
+            f"{path} does not fit in memory; allow more, or give a smaller part of it."
+        ) from error
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: permission denied; check who may read it.") from error
+    except Exception as error:  # The libraries share no error type for a damaged file.
+        raise InputError(
+            f"Cannot read {path} ({_one_line(error)}); it may be cut off, damaged or in another format."
+        ) from error
 
 
 @contextmanager
@@ -16,9 +47,11 @@ def atomic(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds, and is removed if it fails."""
     target = Path(path)
     # The same folder, so that the rename is atomic; the same ending, which writers take the format from.
-    partial = target.with_name(f".{uuid4().hex[:8]}.{target.name}")
+    partial = target.parent / f".partial-{uuid4().hex[:8]}.{target.name}"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        for left_by_a_kill in target.parent.glob(f".partial-????????.{glob.escape(target.name)}"):
+            left_by_a_kill.unlink(missing_ok=True)
         try:
             yield partial
             with partial.open("r+b") as written:
@@ -27,12 +60,11 @@ def atomic(path: StrPath) -> Iterator[Path]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else one_line(error)
+        cause = os.strerror(error.errno) if error.errno else _one_line(error)
         raise InputError(
             f"Cannot write {target}: {cause}. Free some space or choose another path."
         ) from error
 
 
-def one_line(error: BaseException) -> str:
-    """The start of a library's message, fit to quote in one of ours."""
+def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__

@@ -1,17 +1,24 @@
 """Any supported input as an AnnData."""
 
-import re
+import logging
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import anndata
-import numpy as np
 import pandas as pd
 from anndata import AnnData
-from PIL import Image
 
-from gmnbio.io.files import StrPath
-from gmnbio.io.text import read_table
+from gmnbio.errors import InputError
+from gmnbio.io import annotations as annotating
+from gmnbio.io import formats, limits
+from gmnbio.io.astronomy import mark_angles
+from gmnbio.io.files import StrPath, reading
+from gmnbio.io.options import Options
+from gmnbio.io.pixels import WORKING_SIZE
+from gmnbio.io.tables import from_table
+from gmnbio.io.text import Table
+
+logger = logging.getLogger("gmnbio")
 
 
 def read(
@@ -33,36 +40,109 @@ def read(
     encoding: str | None = None,
     backed: bool = False,
 ) -> AnnData:
-    """Read any supported input as an AnnData with one row a sample."""
-    path = Path(path)
-    if path.suffix == ".h5ad":
-        adata = anndata.read_h5ad(path, backed="r" if backed else None)
-        if features:
-            adata.var["gmn_feature"] = adata.var_names.isin(features)
-        return adata
-    if path.is_dir() or path.suffix == ".npz":
-        if path.is_dir():
-            files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-            images = np.stack([np.asarray(Image.open(file)) for file in files])
-            obs = pd.DataFrame(index=[file.name for file in files])
-        else:
-            arrays = dict(np.load(path))
-            images = arrays.pop("images")
-            obs = pd.DataFrame({k: v for k, v in arrays.items() if v.shape == images.shape[:1]}).rename(str)
-            obs = obs.reindex([str(row) for row in range(len(images))])
-        about = {"kind": "images", "notes": [], "image_shape": np.atleast_3d(images[0]).shape}
-        about["image_shape"] = list(about["image_shape"])
-        return AnnData(images.reshape(len(images), -1), obs=obs, uns={"gmn_input": about})
-    table = read_table(path)
-    table = table.set_index("id").rename(str) if "id" in table else table.rename(str)
-    aside = re.compile(r"truth|time|(e|S|err)_.*|.*(Err|_error)")
-    used = list(
-        features
-        or (c for c in table.select_dtypes("number") if not aside.fullmatch(c) and c not in annotations)
+    """Read cells, a catalog, spectra or images as an AnnData with one row a sample.
+
+    Parameters
+    ----------
+    path
+        A file, or a folder of images, of a 10x matrix or of a Zarr store.
+    features
+        The columns to order by. By default all numeric ones but ids, flags, errors and times.
+    annotations
+        Columns that belong in ``obs`` and not among the features, such as truth, time or batch.
+    metadata
+        A table of further annotations, joined by id.
+    id_column
+        The column that names the samples, if it is not found by its heading.
+    samples
+        Whether a table's samples are its ``"rows"`` or ``"columns"``; ``"auto"`` judges by the names.
+    key
+        The sheet, FITS extension, VOTable or array to read from a file that has several.
+    recipe
+        ``"cmd"`` orders Gaia sources by colour and absolute magnitude.
+    derived
+        New columns of a table, each with its expression: ``{"g_i": "g - i"}``.
+    cuts
+        Conditions such as ``"ruwe < 1.4"``. Rows that fail one are left out of the fit but still placed.
+    errors
+        For a feature, the column of its 1-sigma errors, if that is not found by its name.
+    angles
+        For a feature that wraps, its period. Right ascension and longitudes are known.
+    image_size
+        Larger images are scaled down until their longer side has this many pixels; 128 by default.
+    decimal
+        The decimal mark of a text table, where its numbers leave that open.
+    encoding
+        The encoding of a text table that is not UTF-8.
+    backed
+        Leave the matrices of an .h5ad on disk.
+
+    Returns
+    -------
+    The data, with NaN for missing values. ``uns["gmn_input"]`` holds their ``kind`` and ``notes`` on what
+    was decided. Where they apply: ``var["gmn_feature"]``, ``var["unit"]``, ``var["wavelength"]``,
+    ``var["period"]``, ``layers["gmn_error"]`` and ``obs["gmn_excluded"]``.
+    """
+    path = Path(path).expanduser()
+    options = Options(
+        features=_as_list(features),
+        annotations=_as_list(annotations),
+        id_column=id_column,
+        samples=samples,
+        key=key,
+        recipe=recipe,
+        derived=derived or {},
+        errors=errors or {},
+        image_size=WORKING_SIZE if image_size is None else image_size,
+        decimal=decimal,
+        encoding=encoding,
+        backed=backed,
     )
-    spectra = all(re.fullmatch(r"w\d+\.\d+", name) for name in used)
-    var = pd.DataFrame({"wavelength": [float(name[1:]) for name in used]} if spectra else {}, index=used)
-    about = {"kind": "spectra" if spectra else "catalog", "notes": []}
-    return AnnData(
-        table[used].to_numpy(float), obs=table.drop(columns=used), var=var, uns={"gmn_input": about}
-    )
+    with warnings.catch_warnings():
+        # Duplicates are numbered and reported below.
+        warnings.filterwarnings("ignore", ".* names are not unique")
+        side = None if metadata is None else formats.load_metadata(Path(metadata).expanduser(), options)
+        with reading(path):
+            adata = _load(path, options, side)
+        notes = adata.uns["gmn_input"]["notes"]
+        if side is not None and metadata is not None:
+            annotating.join_metadata(adata, side, Path(metadata), notes)
+        if not (adata.obs_names.is_unique and adata.var_names.is_unique):
+            adata.obs_names = annotating.made_unique(adata.obs_names, "ids", notes)
+            adata.var_names = annotating.made_unique(adata.var_names, "feature names", notes)
+    if options.features:
+        annotating.mark_features(adata, options.features)
+    annotating.ensure_annotations(adata, options.annotations, options.features)
+    if cuts:
+        annotating.apply_cuts(adata, _as_list(cuts), notes)
+    mark_angles(adata, angles or {}, notes)
+    notes[:] = dict.fromkeys(notes)
+    for note in notes:
+        logger.info(note)
+    return adata
+
+
+def _load(path: Path, options: Options, metadata: pd.DataFrame | None) -> AnnData:
+    adata = formats.load(path, options)
+    if isinstance(adata, Table):
+        known = (
+            []
+            if metadata is None
+            else [id_ for ids in annotating.id_columns(metadata).values() for id_ in ids]
+        )
+        adata = from_table(path, adata, options, known)
+    else:
+        stored = adata.uns["gmn_input"].get("recipe")
+        for name in ("derived", "errors", "recipe"):
+            if getattr(options, name) and getattr(options, name) != stored:
+                raise InputError(
+                    f"`{name}` works on the columns of a table, and {path} is none; leave it out."
+                )
+    if not adata.n_obs or not (adata.n_vars or adata.obsm):
+        raise InputError(f"{path} is empty: it has {adata.n_obs} samples and {adata.n_vars} features.")
+    limits.check_shape(path, *adata.shape)
+    return adata
+
+
+def _as_list(values: Sequence[str] | None) -> list[str]:
+    return [values] if isinstance(values, str) else [] if values is None else list(values)

@@ -1,22 +1,102 @@
-"""Results on disk."""
+"""Results on disk: the whole AnnData, or a table with a row a sample."""
 
+import re
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from gmnbio.errors import InputError
 from gmnbio.io.files import StrPath, atomic
+from gmnbio.io.h5 import write_h5ad
+
+_SEPARATORS = {".tsv": "\t", ".csv": ","}
+_ASTROPY_FORMATS = {".fits": "fits", ".ecsv": "ascii.ecsv"}
+ENDINGS = (".h5ad", *_SEPARATORS, *_ASTROPY_FORMATS)
+# What a spreadsheet would run; a signed number is left alone.
+_FORMULA = re.compile(r"(?![-+]?\d*\.?\d+([eE][-+]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
 
 
 def write(adata: AnnData, path: StrPath) -> None:
-    """Write `adata` as an .h5ad, or its ``obs`` as a table."""
-    if Path(path).suffix != ".h5ad":
-        return write_table(adata.obs.rename_axis("id").reset_index(), path)
+    """Write `adata` to `path`, whole or not at all.
+
+    An ``.h5ad`` holds everything; a backed AnnData is copied without being loaded. A ``.tsv``, ``.csv``,
+    ``.fits`` or ``.ecsv`` has a row a sample: its id, the results, a catalog's features and the annotations.
+    FITS and ECSV keep the units.
+    """
+    ending = _ending(path, ENDINGS)
+    if ending in _SEPARATORS:
+        return write_table(_results(adata), path)
     with atomic(path) as partial:
-        adata.to_memory().write_h5ad(partial)
+        if ending == ".h5ad":
+            write_h5ad(adata, partial)
+        else:
+            _with_units(adata, ending).write(partial, format=_ASTROPY_FORMATS[ending])
 
 
 def write_table(frame: pd.DataFrame, path: StrPath) -> None:
-    """Write the columns of `frame` as .tsv or .csv."""
+    """Write the columns of `frame` as ``.tsv`` or ``.csv``, with an apostrophe before text that looks like a formula."""
+    separator = _SEPARATORS[_ending(path, tuple(_SEPARATORS))]
+    safe = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(position, frame.iloc[:, position].map(_as_text, na_action="ignore"))
     with atomic(path) as partial:
-        frame.to_csv(partial, sep="\t" if partial.suffix == ".tsv" else ",", index=False)
+        safe.rename(columns=_as_text).to_csv(partial, sep=separator, index=False, lineterminator="\n")
+
+
+def _ending(path: StrPath, allowed: tuple[str, ...]) -> str:
+    if (ending := Path(path).suffix.lower()) not in allowed:
+        raise InputError(f"Cannot write {path}; end its name with one of {', '.join(allowed)}.")
+    return ending
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _results(adata: AnnData) -> pd.DataFrame:
+    is_result = np.array([str(name).startswith("gmn_") for name in adata.obs], bool)
+    parts = [adata.obs.loc[:, is_result], adata.obs.loc[:, ~is_result]]
+    if adata.uns.get("gmn_input", {}).get("kind") == "catalog" and adata.X is not None:
+        features = adata.to_df()
+        parts.insert(1, features.loc[:, ~features.columns.isin(adata.obs.columns)])
+    table = pd.concat(parts, axis=1).rename(columns={"id": "id_annotation"})
+    return table.rename_axis("id").reset_index()
+
+
+def _with_units(adata: AnnData, ending: str) -> Any:
+    from astropy.table import MaskedColumn, Table
+
+    annotations = adata.uns.get("gmn_input", {}).get("units", {})
+    units = {**dict(annotations.get("unit", {})), **dict(adata.var.get("unit", {}))}
+    table = Table()
+    for name, column in _results(adata).items():
+        missing = column.isna().to_numpy()
+        if column.dtype.kind in "fiub":
+            values = column.to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype), na_value=0)
+        else:
+            values = column.astype(str).to_numpy(str)
+            values[missing] = ""
+        if ending == ".fits":  # It is ASCII by its standard, and astropy lets only bytes carry more.
+            values = np.strings.encode(values, "utf-8") if values.dtype.kind == "U" else values
+        title = name.encode("ascii", "backslashreplace").decode() if ending == ".fits" else name
+        # FITS marks a missing integer by a value, which must be one that the column does not use.
+        null = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else None
+        table[title] = MaskedColumn(values, mask=missing, fill_value=null) if missing.any() else values
+        if units.get(name):
+            table[title].unit = _unit(units[name], ending)
+    return table
+
+
+def _unit(text: str, ending: str) -> Any:
+    from astropy.units import Unit, UnrecognizedUnit
+
+    unit = Unit(text, parse_strict="silent")
+    try:
+        unit.to_string("fits" if ending == ".fits" else None)
+    except ValueError:  # FITS has no spelling for dex or percent, so the text is kept as it is.
+        return UnrecognizedUnit(text)
+    return unit

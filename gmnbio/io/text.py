@@ -1,13 +1,183 @@
-"""Delimited text."""
+"""Delimited text and Excel sheets, as people save them."""
 
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import StringIO, TextIOBase, TextIOWrapper
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
+from pandas.io.common import get_handle
 
-from gmnbio.io.files import StrPath
+from gmnbio.errors import InputError
+from gmnbio.io import limits, names
+from gmnbio.io.files import StrPath, format_of, reading
+from gmnbio.io.layout import COMMENT, MISSING, SPACES, Layout, find_layout
+
+EXCEL = {".xlsx", ".xlsm"}
+_HEAD_ROWS = 30
+_VIZIER_LABEL = re.compile(r"#Column\t([^\t]+)\t.*\[ucd=meta\.(?:id|code|record)")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+@dataclass
+class Table:
+    """A table's cells, and what its file says about the columns."""
+
+    frame: pd.DataFrame
+    units: dict[str, str] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)  # Columns declared to be ids or codes.
+    notes: list[str] = field(default_factory=list)
+    decimal: str = "."
 
 
 def read_table(path: StrPath, as_text: bool = False) -> pd.DataFrame:
-    """Read a CSV or TSV file; with `as_text`, every cell is a string and an empty one is ``""``."""
-    separator = "\t" if ".tsv" in Path(path).suffixes else ","
-    return pd.read_csv(path, sep=separator, dtype=str if as_text else None, na_filter=not as_text)
+    """Read a CSV, TSV or Excel file, whatever its separator, line ends, title rows and compression.
+
+    Parameters
+    ----------
+    path
+        The file. Text must be UTF-8.
+    as_text
+        Keep every cell as a string without surrounding spaces, ``""`` where it is empty.
+    """
+    with reading(Path(path)):
+        return read_text(Path(path), as_text=as_text).frame
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """Open a text file, compressed or not."""
+    limits.check_text(path, path.stat().st_size)
+    try:
+        with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+            yield TextIOWrapper(opened.handle, encoding=encoding or "utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding or 'UTF-8'} text or another format that gmnbio reads; "
+            "save it as UTF-8, or set `encoding` (cp1252 and utf-16 are usual on Windows)."
+        ) from error
+
+
+def read_text(
+    path: Path,
+    *,
+    key: str | None = None,
+    id_column: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    as_text: bool = False,
+) -> Table:
+    """Read delimited text, or the sheet `key` of a workbook (by default its largest)."""
+    if format_of(path) not in EXCEL:
+        with open_text(path, encoding) as text:
+            return _parse(path, text, id_column, decimal, as_text)
+    with pd.ExcelFile(path) as book:
+        wanted = [names.choose(path, book.sheet_names, key)] if key else book.sheet_names
+        sheets = book.parse(wanted, header=None, dtype=object, na_filter=False)
+    name = max(sheets, key=lambda name: sheets[name].size)
+    text = StringIO(sheets[name].to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
+    table = _parse(path, text, id_column, decimal, as_text)
+    if len(sheets) > 1:
+        table.notes.append(f"The largest sheet, {name!r}, was read; `key` chooses another.")
+    return table
+
+
+class _Body(TextIOBase):
+    """The lines already looked at and then the rest of the file, remembering its unfinished last line."""
+
+    def __init__(self, path: Path, start: str, rest: TextIO) -> None:
+        self._path, self._start, self._rest, self._size = path, start, rest, 0
+        self.last_line = ""
+
+    def read(self, size: int | None = -1) -> str:
+        chunk, self._start = self._start or self._rest.read(size or -1), ""
+        _, line_end, tail = chunk.rpartition("\n")
+        self.last_line = tail if line_end else self.last_line + tail
+        self._size += len(chunk)
+        limits.check_text(self._path, self._size, len(self.last_line))
+        return chunk
+
+
+def _parse(path: Path, text: TextIO, id_column: str | None, decimal: str | None, as_text: bool) -> Table:
+    head, n_rows = [], 0
+    while n_rows < _HEAD_ROWS and (line := text.readline(limits.MAX_LINE_BYTES + 1)):
+        limits.check_text(path, 0, len(line))
+        head.append(line)
+        n_rows += bool(line.strip()) and not line.startswith(COMMENT)
+    layout = find_layout(path, head, decimal, as_text)
+    columns = [
+        name or (f"{names.UNNAMED} {i + 1}" if i else names.UNNAMED) for i, name in enumerate(layout.columns)
+    ]
+    wanted = (id_column or "").casefold()
+    ids = [i for i, name in enumerate(columns) if name.casefold() == wanted or names.ID.fullmatch(name)]
+    verbatim = range(len(columns)) if as_text else {*ids, *layout.text_columns} & set(range(len(columns)))
+    # Blank lines stand in for those above the data, so that the parser's messages count from the top.
+    body = _Body(path, "\n" * layout.first_line + "".join(head[layout.first_line :]), text)
+    frame = _cells(path, body, layout, list(verbatim))
+    if not as_text and layout.separator != SPACES and 0 < len(frame):
+        cut_short = body.last_line.count(layout.separator) < len(columns) - 1
+        if cut_short and body.last_line.strip() and not body.last_line.startswith(COMMENT):
+            raise InputError(f"{path} is cut off in the middle of its last row; export or copy it again.")
+    frame = _without_filler(frame, layout)
+    frame.columns = [columns[i] for i in frame.columns]
+    units = {name: unit for name, unit in zip(columns, layout.units, strict=False) if unit.strip("-")}
+    labels = {found[1] for line in head if (found := _VIZIER_LABEL.match(line))}
+    return Table(frame, units, labels, layout.notes, layout.decimal)
+
+
+def _cells(path: Path, body: _Body, layout: Layout, verbatim: list[int]) -> pd.DataFrame:
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            # Of a first row that is too long pandas only warns, and drops the surplus.
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            return pd.read_csv(
+                body,
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                names=range(len(layout.columns)),
+                index_col=False,
+                converters=dict.fromkeys(verbatim, str.strip),
+                na_values=MISSING,
+                decimal=layout.decimal,
+                skipinitialspace=True,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        if "out of memory" in str(error):
+            raise MemoryError from error
+        if "EOF inside string" in str(error):
+            raise InputError(
+                f"{path} has a quotation mark that is never closed; close or remove it."
+            ) from error
+        line = re.search(r"in line (\d+)", str(error))
+        raise InputError(
+            f"Line {line[1] if line else layout.first_line + 1} of {path} has more cells than the header's "
+            f"{len(layout.columns)}; put quotes around cells that hold the separator {layout.separator!r}."
+        ) from error
+
+
+def _without_filler(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """Drop empty rows, comments, a closing row of totals, and empty columns without a name."""
+    for column in [i for i, name in enumerate(layout.columns) if not name]:
+        if _is_empty(frame[column]).all():
+            del frame[column]
+    if frame.empty:
+        return frame
+    first = frame.iloc[:, 0]
+    suspects = frame.index
+    for column in frame.columns[:0:-1]:
+        if (suspects := suspects[_is_empty(frame[column].iloc[suspects])]).empty:
+            break
+    blank = _is_empty(first[suspects]) | first[suspects].astype(str).str.startswith(COMMENT)
+    frame = frame.drop(index=suspects[blank]) if blank.any() else frame
+    if len(frame) and _SUMMARY.fullmatch(label := str(first[frame.index[-1]])):
+        layout.notes.append(f"The last row, {label!r}, was taken for a summary and left out.")
+        frame = frame.iloc[:-1]
+    frame.index = pd.RangeIndex(len(frame))
+    return frame
+
+
+def _is_empty(column: pd.Series) -> pd.Series:
+    return column.isna() | (column == "")

@@ -1,0 +1,116 @@
+"""Tables whose files state their columns' types: astronomy's formats, and Parquet."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmnbio.errors import InputError
+from gmnbio.io import limits, names
+from gmnbio.io.text import Table, open_text
+
+
+def text_format(path: Path, encoding: str | None) -> dict[str, Any] | None:
+    """Astropy's arguments for a text file that announces itself as ECSV, CDS/MRT or IPAC."""
+    with open_text(path, encoding) as text:
+        start = text.read(2**16)
+    if start.startswith("# %ECSV"):
+        # The Gaia archive's bulk files spell out their nulls.
+        return {"format": "ascii.ecsv", "fill_values": [("", "0"), ("null", "0")]}
+    if "byte-by-byte description" in start.lower():
+        return {"format": "ascii.mrt"}
+    if start.startswith(("\\", "|")) and "\n|" in start and start.rstrip().rpartition("\n")[2][0] != "|":
+        return {"format": "ascii.ipac"}
+    readme = path.with_name("ReadMe")
+    if readme.is_file() and ".dat" in path.suffixes:
+        return {"format": "ascii.cds", "readme": str(readme)}
+    return None
+
+
+def read_astropy(source: Any, path: Path, **arguments: Any) -> Table:
+    """Read a file or a FITS extension with astropy."""
+    from astropy.table import Table as AstropyTable
+    from astropy.utils.exceptions import AstropyWarning
+
+    # Archives bend the standards, chiefly for units, in ways that do not touch the values.
+    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        table = AstropyTable.read(source, **arguments)
+    limits.check_shape(path, len(table))
+    units = {
+        c.info.name: str(c.unit) for c in table.itercols() if str(getattr(c, "unit", None) or "").strip("-")
+    }
+    labels = {
+        column.info.name
+        for column in table.itercols()
+        if str((column.info.meta or {}).get("ucd")).startswith(("meta.id", "meta.code", "meta.record"))
+    }
+    vectors = {name: table[name] for name in table.colnames if table[name].ndim > 1}
+    table.remove_columns(list(vectors))
+    frame = table.to_pandas(index=False) if table.columns else pd.DataFrame()
+    return _with_spectra(path, Table(frame, units, labels), vectors)
+
+
+def read_parquet(path: Path) -> Table:
+    """Read Parquet, with the units that astropy stores in it."""
+    from pyarrow import parquet
+
+    about = parquet.read_metadata(path)
+    limits.check_shape(path, about.num_rows)
+    if b"table_meta_yaml" in (about.metadata or {}):
+        return read_astropy(path, path, format="parquet")
+    frame = pd.read_parquet(path).rename(columns=str, copy=False)
+    if not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.reset_index(names=[name or names.UNNAMED for name in frame.index.names])
+    return _with_spectra(path, Table(frame), {})
+
+
+def _with_spectra(path: Path, table: Table, vectors: dict[str, Any]) -> Table:
+    """Decode text, and spread a column that holds a spectrum in each row over a column a wavelength."""
+    frame = table.frame
+    for name in frame.columns[frame.dtypes == "object"]:
+        present = frame[name].first_valid_index()
+        example = None if present is None else frame[name][present]
+        if isinstance(example, bytes):
+            frame[name] = frame[name].str.decode("utf-8").str.rstrip()
+        elif isinstance(example, np.ndarray):
+            blank = np.full(example.shape, np.nan)
+            rows = [row if isinstance(row, np.ndarray) else blank for row in frame.pop(name)]
+            vectors[name] = rows if len({row.shape for row in rows}) == 1 else np.empty((len(rows), 0))
+    arrays = {
+        name: array for name, rows in vectors.items() if (array := np.ma.asarray(rows)).dtype.kind in "fiu"
+    }
+    grid = next((name for name in arrays if names.WAVELENGTH_HEADING.fullmatch(name)), None)
+    spectra = [
+        name
+        for name, array in arrays.items()
+        if name != grid and not names.ANNOTATION.fullmatch(name) and array.ndim == 2
+        if not 0 < array.shape[1] < names.MIN_SPECTRUM
+    ]
+    flux = names.Finder(spectra).first("flux", "spectrum", *spectra)
+    if flux is not None:
+        error = names.Finder(arrays).first(*names.error_spellings(flux), "error", "err")
+        table.frame = pd.concat([frame, _spread(path, arrays, flux, grid, error)], axis=1)
+        table.notes.append(f"The column {flux!r} holds the spectra.")
+        vectors = {name: rows for name, rows in vectors.items() if name not in (flux, grid, error)}
+    if vectors:
+        table.notes.append(f"Columns of arrays were left out: {names.listed(vectors)}.")
+    return table
+
+
+def _spread(
+    path: Path, arrays: dict[str, Any], flux: str, grid: str | None, error: str | None
+) -> pd.DataFrame:
+    n_points = arrays[flux].shape[1]
+    if not n_points or (
+        grid and not (arrays[grid].size and np.allclose(arrays[grid], arrays[grid][0], atol=0))
+    ):
+        raise InputError(f"The spectra in {path} have different wavelengths; resample them onto one grid.")
+    columns = names.of_wavelengths(arrays[grid][0]) if grid else [f"{flux}[{i}]" for i in range(n_points)]
+    parts = [pd.DataFrame(arrays[flux].astype(float).filled(np.nan), columns=columns)]
+    if error:
+        parts.append(
+            pd.DataFrame(arrays[error].astype(float).filled(np.nan), columns=columns).add_prefix("e_")
+        )
+    return pd.concat(parts, axis=1)

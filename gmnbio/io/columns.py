@@ -1,0 +1,160 @@
+"""The part that each column of a table plays: id, feature, error or annotation."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_integer_dtype, is_numeric_dtype
+
+from gmnbio.errors import InputError
+from gmnbio.io import names
+from gmnbio.io.layout import MISSING
+from gmnbio.io.text import Table
+
+# Up to this many columns are chosen by hand; more are a panel of genes, a spectrum or a whole archive.
+NARROW = 60
+# With sky positions among them, more measurements than this are an archive's and not a selection.
+_MAX_BESIDE_POSITIONS = 20
+_NUMBER_LIKE = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d ,']*\.?\d*|[\d.]*,\d+|\.\d+)([eEdD][-+]?\d+)?%?")
+_EMPTY = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "None", *MISSING]
+
+
+def numbers(table: Table, name: str) -> pd.Series:
+    """The column as numbers, or an error that names the first cell that is none."""
+    column = table.frame[name]
+    if is_numeric_dtype(column):
+        return column
+    text = column.astype(str).str.strip()
+    empty = column.isna() | text.isin(_EMPTY)
+    values = pd.to_numeric(text.str.replace(table.decimal, ".").mask(empty), errors="coerce")
+    if (wrong := values.isna() & ~empty).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"Column {name!r} has {text.iloc[row]!r} in data row {row + 1}, which is not a number; "
+            "correct or empty the cell, check `decimal`, or list the column under `annotations`."
+        )
+    return values
+
+
+def mostly_numbers(values: pd.Series) -> bool:
+    """Whether text is a series of numbers with a few slips, rather than labels or padded ids."""
+    some = values.iloc[:: len(values) // 200 + 1].dropna().astype(str).str.strip()
+    some = some[~some.isin(_EMPTY)]
+    if some.str.fullmatch(r"0\d+|\d{16,}").any():
+        return False
+    return bool(len(some)) and some.str.fullmatch(_NUMBER_LIKE).mean() >= 0.75
+
+
+def find_ids(table: Table, id_column: str | None) -> str | None:
+    """The column that names the rows."""
+    frame = table.frame
+    finder = names.Finder(frame.columns)
+    if id_column:
+        return finder.require(id_column, "`id_column`")
+    sure = finder.first(*names.SURE_IDS)
+    if sure and sure != names.UNNAMED:
+        return sure
+    likely = [name for name in frame.columns[:NARROW] if names.ID.fullmatch(name) or name in table.labels]
+    first = frame.columns[0]
+    if names.FEATURE_HEADING.fullmatch(first):
+        return first
+    if (
+        frame[first].dtype == object
+        and not names.ANNOTATION.fullmatch(first)
+        and not mostly_numbers(frame[first])
+    ):
+        likely.append(first)
+    if sure and _counts_rows(pd.to_numeric(frame[sure], errors="coerce")):
+        likely.sort(key=lambda name: name == sure)  # Row numbers that pandas or R wrote give way to names.
+    return next((name for name in likely if frame[name].dtype.kind != "f" and frame[name].is_unique), sure)
+
+
+def as_ids(column: pd.Series) -> pd.Index:
+    """Ids as exact text; a row without one gets its number."""
+    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
+        column = column.astype("Int64")
+    ids = column.to_numpy(object, na_value="")
+    if pd.api.types.infer_dtype(ids) != "string":
+        ids = np.array([str(value) for value in ids], object)
+    if (blank := np.flatnonzero(ids == "")).size:
+        ids = ids.copy()
+        ids[blank] = [str(row) for row in blank]
+    return pd.Index(ids, dtype=object)
+
+
+def measurements(table: Table, aside: Collection[str]) -> list[str]:
+    """The columns that are features unless the user says otherwise; those held as text become numbers."""
+    frame = table.frame
+    found = []
+    for name, dtype in frame.dtypes.items():
+        if name in aside or name in table.labels or names.ANNOTATION.fullmatch(name):
+            continue
+        if dtype.kind in "fiu":
+            found.append(name)
+        elif dtype == "object" and mostly_numbers(frame[name]):
+            frame[name] = numbers(table, name)
+            found.append(name)
+    if len(found) > 3 * NARROW:
+        return found[1:] if _counts_rows(frame[found[0]]) else found
+    errors = set(find_errors(frame.columns, found, {}).values())
+    found = [name for name in found if name not in errors and not _counts_rows(frame[name])]
+    if kind_of(table, found) != "catalog":
+        return found
+    return [name for name in found if not _is_flag_or_key(frame[name])]
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    """Whether the column numbers the rows, in any order."""
+    if not is_integer_dtype(column) or column.hasnans:
+        return False
+    return column.min() in (0, 1) and column.max() - column.min() == len(column) - 1 > 2 and column.is_unique
+
+
+def _is_flag_or_key(column: pd.Series) -> bool:
+    """Whether the column holds only 0 and 1, or integers too long to be measurements."""
+    if is_integer_dtype(column) and (column >= 10**15).any():
+        return True
+    return all(part.dropna().isin([0, 1]).all() for part in (column.iloc[:100], column))
+
+
+def kind_of(table: Table, features: Sequence[str]) -> str:
+    """The kind of data, by the columns' names alone, so that every format of one table agrees."""
+    if names.wavelengths(features):
+        return "spectra"
+    if names.are_genes(features):
+        return "cells"
+    columns = table.frame.columns
+    return (
+        "catalog"
+        if names.share(names.ASTRONOMICAL, columns) + names.share(names.ERROR, columns) >= 0.1
+        else "table"
+    )
+
+
+def check_unambiguous(table: Table, features: Sequence[str], kind: str) -> None:
+    """Refuse a catalog that measures too many different things for one order to mean anything."""
+    has_positions = any(names.LONGITUDE.fullmatch(name) for name in features[: 3 * NARROW])
+    if kind == "catalog" and len(features) > (_MAX_BESIDE_POSITIONS if has_positions else NARROW):
+        raise InputError(
+            f"This catalog has {table.frame.shape[1]} columns, and which of them to order by is not clear; "
+            "name them in `features`, or set `recipe` to 'cmd' for Gaia's colour and absolute magnitude."
+        )
+
+
+def find_errors(
+    columns: Collection[str], features: Sequence[str], given: Mapping[str, str]
+) -> dict[str, str]:
+    """For each feature that has one, the column of its measurement errors."""
+    finder, found = names.Finder(columns), {}
+    if (
+        len(columns) > len(features)
+        and finder.first(*names.error_spellings(features[0] if features else ""))
+        or (len(features) <= 3 * NARROW)
+    ):
+        found = {name: error for name in features if (error := finder.first(*names.error_spellings(name)))}
+    for name, error in given.items():
+        found[names.Finder(features).require(name, "`errors`, among the features")] = finder.require(
+            error, "`errors`"
+        )
+    return found

@@ -1,0 +1,87 @@
+"""Which reader a path goes to."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+from anndata import AnnData
+
+from gmnbio.errors import InputError
+from gmnbio.io import arrays, catalogs, cells, images, names
+from gmnbio.io.annotations import made_unique
+from gmnbio.io.files import format_of, reading
+from gmnbio.io.options import Options
+from gmnbio.io.pixels import from_images
+from gmnbio.io.text import EXCEL, Table, read_text
+
+_CONVERT = {
+    ".xls": ".xlsx or CSV",
+    ".ods": ".xlsx or CSV",
+    ".rds": ".h5ad or CSV",
+    ".rda": ".h5ad or CSV",
+    ".rdata": ".h5ad or CSV",
+    ".h5seurat": ".h5ad",
+    ".pkl": ".h5ad, Parquet or .npz",
+}
+
+
+def load(path: Path, options: Options) -> AnnData | Table:
+    """Read `path` by its ending; a file with an unknown one is taken for a text table."""
+    if path.is_dir():
+        return _load_folder(path, options)
+    match ending := format_of(path):
+        case ".h5ad":
+            return cells.read_h5ad(path, options.backed)
+        case ".loom":
+            return cells.read_loom(path)
+        case ".mtx":
+            return cells.read_10x_matrix(path)
+        case ".h5" | ".hdf5" | ".hdf":
+            return arrays.read_hdf5(path, options)
+        case ".npy" | ".npz":
+            return arrays.read_numpy(path, options)
+        case ".parquet" | ".pq":
+            return catalogs.read_parquet(path)
+        case ".vot" | ".votable" | ".xml":
+            table_id = int(options.key) if options.key and options.key.isdigit() else options.key
+            return catalogs.read_astropy(
+                path, path, format="votable", table_id=table_id, use_names_over_ids=True
+            )
+    if ending in images.FITS:
+        return arrays.read_fits(path, options)
+    if ending in images.PILLOW | images.TIFF | images.VIDEO:
+        return from_images(images.frames(path, options.image_size), options.image_size)
+    if ending in _CONVERT:
+        raise InputError(f"gmnbio does not read {ending} files; save {path} as {_CONVERT[ending]}.")
+    if ending not in EXCEL and (arguments := catalogs.text_format(path, options.encoding)):
+        return catalogs.read_astropy(path, path, **arguments)
+    return read_text(
+        path, key=options.key, id_column=options.id_column, decimal=options.decimal, encoding=options.encoding
+    )
+
+
+def _load_folder(folder: Path, options: Options) -> AnnData:
+    if any((folder / marker).is_file() for marker in (".zgroup", "zarr.json")):
+        return cells.read_zarr(folder)
+    # Cell Ranger's output holds the filtered cells beside the raw droplets, and pictures of the run.
+    for place in (
+        folder,
+        folder / "filtered_feature_bc_matrix",
+        folder / "outs" / "filtered_feature_bc_matrix",
+    ):
+        if len(matrices := cells.matrices_in(place)) > 1:
+            raise InputError(
+                f"{place} holds several matrices; give one of {names.listed([m.name for m in matrices])}."
+            )
+        if matrices:
+            return cells.read_10x_matrix(matrices[0])
+    return images.read_folder(folder, options.image_size)
+
+
+def load_metadata(path: Path, options: Options) -> pd.DataFrame:
+    """Read a table of annotations, in any format that holds a table."""
+    with reading(path):
+        table = load(path, replace(options, key=None))
+    if not isinstance(table, Table) or table.frame.empty:
+        raise InputError(f"{path} is not a table with rows; `metadata` takes one with a row a sample.")
+    return table.frame.set_axis(made_unique(table.frame.columns, "column names", []), axis=1)

@@ -1,0 +1,149 @@
+"""Where the table lies in the first lines of a text file: separator, header, units and decimal mark."""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from gmnbio.errors import InputError
+from gmnbio.io import names
+
+# Beside the spellings that pandas knows: astronomers' dashes, and spreadsheets' errors.
+MISSING = ["-", "--", "---", "?", ".", "na", "Null", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"]
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|NA|NaN|nan")
+COMMENT = ("#", "```")
+SPACES = " "
+_SEPARATORS = ("\t", ";", ",", "|")
+_LOST_AS_A_NUMBER = re.compile(r"0\d+|-?\d{16,}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_JUDGED_COLUMNS = 200  # Enough to tell a header from data, and quick on a table of 100,000 columns.
+
+Row = list[str]
+
+
+@dataclass
+class Layout:
+    separator: str
+    decimal: str
+    columns: Row
+    units: Row
+    first_line: int
+    text_columns: list[int]
+    notes: list[str]
+
+
+def find_layout(path: Path, lines: list[str], decimal: str | None, as_text: bool) -> Layout:
+    """Work out the layout from `lines`, the start of the file."""
+    content = [i for i, line in enumerate(lines) if _is_content(line)]
+    if not content:
+        raise InputError(f"{path} is empty apart from comments and blank lines; export it again.")
+    separator = _separator([lines[i] for i in content])
+    rows = {i: _cells(lines[i], separator) for i in content}
+    start = _header_line(rows)
+    header, notes = rows[start], []
+    if start != content[0]:
+        notes.append(f"The {start} lines above the column names were passed over.")
+    body = [i for i in content if i > start]
+    if not as_text and body and _is_data(header, rows[body[0]]):
+        body.insert(0, start)
+        commented = _cells(lines[start - 1].lstrip("# "), separator) if start else []
+        if len(commented) == len(header) and lines[start - 1].startswith("#"):
+            header = commented
+        else:
+            header = [f"column{i + 1}" for i in range(len(header))]
+            notes.append("The table has no header, so its columns were numbered.")
+    if not as_text and body and all(len(rows[i]) == len(header) + 1 for i in body[:-1] or body):
+        # R leaves the row names without a heading; other programs end each row with a separator.
+        header = ["", *header] if any(rows[i][-1] for i in body) else [*header, ""]
+    units: Row = []
+    if not as_text and len(body) > 1 and _is_units(rows[body[0]], rows[body[1]]):
+        units = [unit.strip("[]() ") for unit in rows[body.pop(0)]]
+    data = [rows[i][:_JUDGED_COLUMNS] for i in body]
+    text = {i for row in data for i, cell in enumerate(row) if _LOST_AS_A_NUMBER.fullmatch(cell)}
+    if not any(NUMBER.fullmatch(row[0]) for row in data):
+        text.add(0)
+    decimal = decimal or ("." if as_text else _decimal_mark(path, data))
+    return Layout(separator, decimal, header, units, body[0] if body else len(lines), sorted(text), notes)
+
+
+def _is_content(line: str) -> bool:
+    """False for blank lines, rules of dashes, comments and Excel's ``sep=`` line."""
+    return bool(line.strip(' \t\n,;|"-=+:')) and not line.startswith((*COMMENT, "sep="))
+
+
+def _cells(line: str, separator: str) -> Row:
+    if separator == SPACES:
+        line = line.strip()
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits the most lines; a decimal comma loses, as it leaves the header whole."""
+    unquoted = [re.sub(r'"[^"]*"', "", line[:10_000]) for line in lines]
+    split = {mark: sum(mark in line for line in unquoted) for mark in _SEPARATORS}
+    best = max(split, key=split.__getitem__)
+    if split[best] * 2 >= len(lines):
+        return best
+    widths = [len(_cells(line, SPACES)) for line in lines]
+    return SPACES if widths[-1] > 1 and widths.count(widths[-1]) * 2 > len(lines) else "\t"
+
+
+def _numbers(row: Row) -> set[int]:
+    return {i for i, cell in enumerate(row[:_JUDGED_COLUMNS]) if NUMBER.fullmatch(cell)}
+
+
+def _header_line(rows: dict[int, Row]) -> int:
+    """The first row that fills most of the table's width, unless it only groups the names below it."""
+    filled = {i: len(row) - row.count("") for i, row in rows.items()}
+    width = max(filled.values())
+    candidates = [i for i, count in filled.items() if count * 2 > width or (count and rows[i][0] == "")]
+    if width == 2 and len(rows[min(rows)]) == 1 and min(rows) + 1 in rows:
+        candidates.insert(0, min(rows))  # R's header over a single column.
+    for line, below in pairwise(candidates):
+        stands_apart = filled[line] < filled[below] and rows[line][0] and line + 1 not in rows
+        outdone = (
+            len(set(rows[below]) - {""}) > len(set(rows[line]) - {""})
+            and not _numbers(rows[below])
+            and any(_numbers(rows[i]) for i in candidates if i > below)
+            and (len(rows[line]) != len(rows[below]) - 1 or len(rows[line]) <= 2)
+        )
+        if not stands_apart and not outdone:
+            return line
+    return candidates[-1]
+
+
+def _is_data(first: Row, second: Row) -> bool:
+    """Whether the first row is like the second, and its numbers are not wavelengths or column numbers."""
+    numeric = _numbers(second)
+    if not numeric or not numeric <= _numbers(first) or len(first) < len(second):
+        return False
+    heading = first[0]
+    if not heading or any(
+        p.fullmatch(heading) for p in (names.ID, names.FEATURE_HEADING, names.WAVELENGTH_HEADING)
+    ):
+        return False
+    values = [float(first[i].replace(",", ".").replace("NA", "nan")) for i in sorted(numeric)]
+    counted = len(values) > 1 and values == list(range(len(values)))
+    return not counted and not (len(values) >= names.MIN_SPECTRUM and all(a < b for a, b in pairwise(values)))
+
+
+def _is_units(row: Row, below: Row) -> bool:
+    """Whether `row` has words where numbers belong, and no id of its own."""
+    numeric = _numbers(below)
+    has_words = any(row[i] and row[i] not in MISSING for i in numeric if i < len(row))
+    has_id = 0 not in numeric and not re.fullmatch(r"-*|units?|[\[(].*", row[0], re.IGNORECASE)
+    return has_words and not has_id and not any(re.search(r"\d\d|^\d$", row[i]) for i in _numbers(row))
+
+
+def _decimal_mark(path: Path, rows: list[Row]) -> str:
+    numbers = [cell for row in rows for cell in row if NUMBER.fullmatch(cell)]
+    commas = [cell for cell in numbers if "," in cell]
+    if len(commas) <= sum("." in cell for cell in numbers):
+        return "."
+    if all(_THOUSANDS.fullmatch(cell) for cell in commas):
+        raise InputError(
+            f"In {path}, {commas[0]!r} may have a decimal comma or a thousands separator; "
+            "set `decimal` to ',' or save the table without thousands separators."
+        )
+    return ","

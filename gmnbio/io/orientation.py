@@ -1,0 +1,94 @@
+"""Whether a table's samples are its rows or its columns."""
+
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from gmnbio.errors import InputError
+from gmnbio.io import names
+from gmnbio.io.columns import NARROW, as_ids, mostly_numbers, numbers
+from gmnbio.io.text import Table
+
+# What gene tables carry beside their cells, in featureCounts' output for one.
+_ABOUT_GENES = {"chr", "chromosome", "start", "end", "strand", "length", "gene_length", "entrez"}
+
+
+def samples_are_columns(
+    table: Table, ids: str | None, wanted: Sequence[str], known_ids: Collection[str]
+) -> bool:
+    """Judge by the names along both edges: `wanted` are columns the user named, `known_ids` the metadata's."""
+    frame = table.frame
+    heading, columns = frame.columns[0], frame.columns[1:]
+    if names.WAVELENGTH_HEADING.fullmatch(heading) and len(frame) >= names.MIN_SPECTRUM:
+        return len(columns) > 4  # One spectrum's own columns are few: flux, error, sky and mask.
+    if ids != heading and frame[heading].dtype != object:
+        return False
+    rows = frame[heading].to_numpy()
+    if len(known_ids):
+        across, down = columns.isin(known_ids).mean(), frame[heading].iloc[:1000].isin(known_ids).mean()
+        if across != down:
+            return across > down
+    if wanted and any(map(names.Finder(frame.columns).first, set(wanted) - {heading})):
+        return False
+    by_rows = (
+        _are_features(columns) or _are_cells(rows) or names.share(names.ASTRONOMICAL, frame.columns) >= 0.1
+    )
+    by_columns = _are_features(rows) or _are_cells(columns) or bool(names.FEATURE_HEADING.fullmatch(heading))
+    if by_rows != by_columns:
+        return by_columns
+    if wanted and any(map(names.Finder(rows).first, wanted)):
+        return True
+    names_samples = heading != names.UNNAMED and names.ID.fullmatch(heading)
+    annotated = any(map(names.TRUTH_OR_TIME.fullmatch, columns)) or (frame.dtypes.iloc[1:] == "object").any()
+    if len(columns) <= NARROW or (not by_rows and (names_samples or annotated)):
+        return False
+    raise InputError(
+        f"The names in this table of {len(frame):,} rows and {len(columns):,} columns do not show which are the "
+        "samples; set `samples` to 'rows' or 'columns'."
+    )
+
+
+def _are_features(labels: Sequence[str]) -> bool:
+    if names.are_genes(labels):
+        return True
+    # Whole numbers alone are as likely to be the samples' ids.
+    spectral = names.share(names.WAVELENGTH, labels) > 0.9 and not str(labels[len(labels) // 2]).isdigit()
+    return len(labels) >= names.MIN_SPECTRUM and (
+        spectral or names.share(names.NUMBERED_FEATURE, labels) > 0.5
+    )
+
+
+def _are_cells(labels: Sequence[str]) -> bool:
+    return len(labels) >= names.MIN_SPECTRUM and names.share(names.CELL, labels) > 0.5
+
+
+def transpose(table: Table, ids: str | None) -> pd.DataFrame:
+    """Turn the table so that its samples are rows, and return what its other columns said of the features."""
+    frame = table.frame
+    ids = ids or frame.columns[0]
+    labels = as_ids(frame[ids])
+    text = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiu" and name != ids]
+    about = [name for name in text if not mostly_numbers(frame[name])]
+    about += [
+        name for name in frame.columns[:NARROW] if name.casefold() in _ABOUT_GENES and name not in about
+    ]
+    samples = frame.columns.drop([ids, *about])
+    words = pd.DataFrame()
+    if len(samples) and set(samples) <= set(text):
+        # Text in every column comes from rows of labels, such as cell types, which lie at the top.
+        is_words = [i for i in range(min(NARROW, len(frame))) if not mostly_numbers(frame.iloc[i][samples])]
+        words = frame.iloc[is_words][samples].set_axis(labels[is_words]).T.reset_index(drop=True)
+        table.frame, labels = frame.drop(index=is_words), labels.delete(is_words)
+    for name in samples.intersection(text):
+        table.frame[name] = numbers(table, name)
+    described = table.frame[about].set_axis(labels)
+    matrix = table.frame.drop(columns=[ids, *about]).to_numpy().T
+    turned = pd.DataFrame(
+        matrix.astype(float) if matrix.dtype == object else matrix, columns=labels, copy=False
+    )
+    for name in words:
+        turned.insert(turned.shape[1], name, words[name], allow_duplicates=True)
+    turned.insert(0, "id", samples, allow_duplicates=True)
+    table.frame, table.units, table.labels = turned, {}, set()
+    table.notes.append("The samples are the table's columns; `samples` overrules this.")
+    return described

@@ -1,0 +1,100 @@
+"""Images of any size, depth and colour brought to one working shape."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from PIL import Image
+
+from gmnbio.errors import InputError
+from gmnbio.io.options import described
+
+# The longest side, in pixels. At this size 20,000 colour photographs take under 1 GB.
+WORKING_SIZE = 128
+MAX_CHANNELS = 4
+_LUMA = np.float32([0.299, 0.587, 0.114])
+
+
+def fitted(height: int, width: int, size: int) -> tuple[int, int]:
+    """The height and width at which the longer side is at most `size`."""
+    scale = min(1, size / max(height, width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def shrink(image: Any, size: int) -> np.ndarray:
+    """`image` as height x width x channels with no side over `size`, at its own depth."""
+    image = np.atleast_3d(image)
+    if image.dtype == bool:
+        image = image.astype(np.uint8) * 255
+    if (
+        image.shape[2] in (2, 4)
+        and image.dtype.kind == "u"
+        and image[..., -1].min() == np.iinfo(image.dtype).max
+    ):
+        image = image[..., :-1]  # An opaque alpha channel.
+    return _resize(image, fitted(*image.shape[:2], size))
+
+
+def _resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    if image.shape[:2] == tuple(shape):
+        return image
+    if image.dtype == np.uint8 and image.shape[2] == 3:
+        return np.asarray(resampled(Image.fromarray(image), shape))
+    planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), 2, 0)
+    small = np.dstack([resampled(Image.fromarray(plane), shape) for plane in planes])
+    return small.round().astype(image.dtype) if image.dtype.kind == "u" and small.dtype.kind == "f" else small
+
+
+def resampled(image: Image.Image, shape: Sequence[int]) -> Image.Image:
+    """`image` at the height and width `shape`, averaged so that fine detail does not alias."""
+    return image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR, reducing_gap=2)
+
+
+def from_images(images: Iterable[np.ndarray], size: int, obs: pd.DataFrame | None = None) -> AnnData:
+    """One row of pixels for each of `images`, which `shrink` has already seen."""
+    if isinstance(images, np.ndarray):
+        stack, notes = images, []
+    else:
+        stack, notes = _stack(list(images))
+    if stack.shape[3] == 3 and all((image == image[..., :1]).all() for image in stack):
+        stack = stack[..., :1]  # Grey that a GIF or a video stored as colour.
+    height, width, channels = stack.shape[1:]
+    limit = f", scaled to at most {size} a side (`image_size`)" if max(height, width) == size else ""
+    notes.insert(0, f"{len(stack):,} images of {width} x {height} pixels and {channels} channel(s){limit}.")
+    matrix = stack.reshape(len(stack), -1)
+    adata = AnnData(matrix if matrix.dtype == np.uint8 else matrix.astype(np.float32, copy=False), obs=obs)
+    return described(adata, "images", notes, image_shape=[height, width, channels])
+
+
+def _stack(images: list[np.ndarray]) -> tuple[np.ndarray, list[str]]:
+    if not images:
+        raise InputError("The input holds no image; check the file, or `key`.")
+    shapes = np.array([image.shape for image in images])
+    # The median depends on neither the names of the files nor their order.
+    shape = np.median(shapes[:, :2], axis=0).round().astype(int)
+    depths = {(image.dtype.kind, image.dtype.itemsize) for image in images}
+    to_grey = len(set(shapes[:, 2])) > 1
+    notes = [
+        note
+        for note, applies in {
+            "The images differ in size and were stretched to the median size.": (
+                shapes[:, :2] != shape
+            ).any(),
+            "The images differ in their channels, so all were made grey.": to_grey,
+            "The images differ in depth, so integers were scaled to run from 0 to 1.": len(depths) > 1,
+        }.items()
+        if applies
+    ]
+    dtype = np.uint8 if depths == {("u", 1)} else np.float32
+    stack = np.empty((len(images), *shape, 1 if to_grey else shapes[0, 2]), dtype)
+    while images:  # Each image is let go as it is copied, so that the pixels are held only once.
+        image = images.pop()
+        full_scale = np.iinfo(image.dtype).max if len(depths) > 1 and image.dtype.kind == "u" else 1
+        image = _resize(image, shape)
+        if to_grey and image.shape[2] > 1:
+            grey = image[..., :3] @ _LUMA if image.shape[2] >= 3 else image.mean(2)
+            image = np.atleast_3d(grey.round() if dtype is np.uint8 else grey)
+        stack[len(images)] = image / full_scale if full_scale > 1 else image
+    return stack, notes

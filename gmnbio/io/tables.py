@@ -1,0 +1,137 @@
+"""A table from any format as an AnnData: features in the matrix, all other columns as annotations."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from gmnbio.errors import InputError
+from gmnbio.io import columns, names
+from gmnbio.io.annotations import made_unique
+from gmnbio.io.astronomy import CMD_FEATURES, add_colour_and_magnitude
+from gmnbio.io.expressions import evaluate
+from gmnbio.io.options import Options, described
+from gmnbio.io.orientation import samples_are_columns, transpose
+from gmnbio.io.text import Table
+
+
+def from_table(path: Path, table: Table, options: Options, known_ids: Collection[str]) -> AnnData:
+    """Sort the columns of `table` into ids, features, errors and annotations."""
+    if table.frame.empty:
+        raise InputError(f"{path} has no rows of data; export it again.")
+    ids, about_features = _put_samples_in_rows(table, options, known_ids)
+    for name, expression in options.derived.items():
+        table.frame[name] = evaluate(expression, lambda name: _operand(table, name), len(table.frame))
+        table.notes.append(f"Derived {name} = {expression}.")
+    incomplete = add_colour_and_magnitude(table) if options.recipe else None
+    used, chosen, kind = _choose_features(path, table, options, ids)
+
+    frame = table.frame
+    errors = columns.find_errors(frame.columns, used, options.errors)
+    finder = names.Finder(frame.columns)
+    kept = {finder.first(name) for name in options.annotations}
+    # A spectrum's errors are as many as its points, and an id under a plain heading says nothing twice.
+    moved = {*used, *(errors.values() if len(errors) > columns.NARROW else ())}
+    moved |= {ids} if ids and ids.casefold() in ("id", names.UNNAMED) else set()
+    obs = frame[[name for name in frame.columns if name not in moved or name in kept]]
+    obs = obs.copy(deep=False)
+    obs.index = columns.as_ids(frame[ids] if ids else frame.index.to_series())
+    if aside := [name for name in obs.columns if name not in (ids, *errors.values())]:
+        table.notes.append(f"Kept as annotations: {names.listed(aside)}.")
+    table.notes.append(
+        f"Features ({len(chosen):,}): {names.listed(chosen, columns.NARROW if kind == 'catalog' else 8)}."
+    )
+    if ids not in ("id", names.UNNAMED):
+        table.notes.append(f"The ids are {f'the column {ids!r}' if ids else 'row numbers, from 0'}.")
+
+    adata = AnnData(_matrix(frame, used), obs=obs, var=_var(table, used, kind, about_features))
+    if errors:
+        sigma = np.full(adata.shape, np.nan)
+        for name, error in errors.items():
+            sigma[:, adata.var_names.get_loc(name)] = columns.numbers(table, error).to_numpy(
+                float, na_value=np.nan
+            )
+        sigma[sigma < 0] = np.nan  # Catalogs mark an unknown error with -1 or -99.
+        adata.layers["gmn_error"] = sigma
+        table.notes.append(f"Measurement errors: {names.listed(list(errors.values()))}.")
+    about = described(adata, kind, table.notes).uns["gmn_input"]
+    if incomplete is not None and used == CMD_FEATURES:
+        about["recipe"], adata.obs["gmn_excluded"] = options.recipe, incomplete
+    if units := {name: unit for name, unit in table.units.items() if name in obs}:
+        about["units"] = pd.Series(units, name="unit").to_frame()
+    return adata
+
+
+def _put_samples_in_rows(
+    table: Table, options: Options, known_ids: Collection[str]
+) -> tuple[str | None, pd.DataFrame | None]:
+    """Returns the id column and, if the table was turned, what its text columns said of the features."""
+    original = table.frame.columns
+    table.frame.columns = made_unique(original, "column names", table.notes)
+    ids = columns.find_ids(table, options.id_column)
+    wanted = [*options.features, *options.annotations]
+    turn = options.samples == "columns" or (
+        options.samples == "auto"
+        and not options.recipe
+        and samples_are_columns(table, ids, wanted, known_ids)
+    )
+    if not turn:
+        return ids, None
+    about = transpose(table, ids)
+    table.frame.columns = made_unique(table.frame.columns, "feature names", table.notes)
+    return "id", about.set_axis(table.frame.columns[1 : len(about) + 1])
+
+
+def _operand(table: Table, spelling: str) -> pd.Series:
+    name = names.Finder(table.frame.columns).require(spelling, "`derived`")
+    column = table.frame[name]
+    return (
+        columns.numbers(table, name) if column.dtype == object and columns.mostly_numbers(column) else column
+    )
+
+
+def _choose_features(
+    path: Path, table: Table, options: Options, ids: str | None
+) -> tuple[list[str], list[str], str]:
+    """The matrix's columns, those of them that are features, and the kind of data."""
+    finder = names.Finder(table.frame.columns)
+    asked = options.features or (CMD_FEATURES if options.recipe else [])
+    chosen = list(dict.fromkeys(finder.require(name, "`features`") for name in asked))
+    for name, dtype in table.frame.dtypes[chosen].items():
+        if dtype.kind not in "fiub":
+            table.frame[name] = columns.numbers(table, name)
+    if chosen and table.frame.shape[1] <= columns.NARROW:
+        return chosen, chosen, "catalog" if options.recipe else columns.kind_of(table, chosen)
+    if chosen and (options.recipe or columns.kind_of(table, chosen) == "catalog"):
+        return chosen, chosen, "catalog"
+    aside = {ids, *map(finder.first, [*options.annotations, *options.errors.values()])}
+    found = columns.measurements(table, {name for name in aside if name})
+    kind = columns.kind_of(table, found)
+    if chosen:
+        # The genes that were not asked for stay in the matrix: they are too many to be annotations.
+        return list(dict.fromkeys([*found, *chosen])), chosen, kind
+    if not found:
+        raise InputError(
+            f"{path} has no column of measurements among {names.listed(table.frame.columns)}; "
+            "check its separator and header, or name columns in `features`."
+        )
+    columns.check_unambiguous(table, found, kind)
+    return found, found, kind
+
+
+def _matrix(frame: pd.DataFrame, used: list[str]) -> np.ndarray:
+    part = frame[used]
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(part.dtypes)):
+        return part.to_numpy()
+    return part.to_numpy(float, na_value=np.nan)
+
+
+def _var(table: Table, used: list[str], kind: str, about: pd.DataFrame | None) -> pd.DataFrame:
+    var = pd.DataFrame(index=used) if about is None else about.reindex(used)
+    if table.units.keys() & used:
+        var["unit"] = [table.units.get(name, "") for name in used]
+    if kind == "spectra":
+        var["wavelength"] = names.wavelengths(used)
+    return var
