@@ -71,7 +71,7 @@ def evaluate(
         rows = subsample(scored[np.isfinite(time + reference)[scored]], MOST_SCORED, seed)
         return reference[rows], time[rows]
 
-    directed = len(refit.roots) > 0 or result.given.any()
+    directed = len(refit.roots) > 0 or bool(result.given.any())
     compared = {
         name: {"agreement": _agreement(*pick(time, result.time), result.cyclic, directed), "scores": {}}
         for name, time in runs.items()

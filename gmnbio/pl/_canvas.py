@@ -18,8 +18,6 @@ Save = str | PathLike[str] | None
 MOST_DOTS = 10_000
 INK, ACCENT, FAINT = "#22303c", "#1f6f8b", "#b8c2ca"
 STYLE: Any = {
-    # Names come from users' files, and a dollar sign in one is no formula.
-    "text.parse_math": False,
     "text.usetex": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -70,7 +68,12 @@ def time_label(result: Ordered) -> str:
     return "phase (turns)" if result.cyclic else "pseudotime"
 
 
-def short(name: object, most: int = 28) -> str:
-    """A name cut to fit beside an axis."""
+def label(name: object, most: int = 28) -> str:
+    """A name from a user's file, fit for a figure: a dollar sign in it starts no formula."""
+    return short(name, most).replace("$", r"\$")
+
+
+def short(name: object, most: int) -> str:
+    """A name on one line, of at most ``most`` letters."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     return text if len(text) <= most else f"{text[: most - 1]}…"

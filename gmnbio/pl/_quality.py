@@ -10,7 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from gmnbio.errors import InputError
 from gmnbio.metrics import align_phase
 from gmnbio.ordered import Ordered
-from gmnbio.pl._canvas import ACCENT, FAINT, INK, Save, canvas, dots, dotted_rows, short, time_label
+from gmnbio.pl._canvas import ACCENT, FAINT, INK, Save, canvas, dots, dotted_rows, label, time_label
 
 SCORE_NAMES = {
     "misordered": "Misordered pairs (%)",
@@ -47,7 +47,7 @@ def truth(
     rows = dotted_rows(result)
     known, time = result.truth(column)[rows], result.time[rows]
     with canvas(ax, show, save) as ax:
-        ax.set(xlabel=short(column), ylabel=time_label(result), ylim=(-0.03, 1.03))
+        ax.set(xlabel=label(column), ylabel=time_label(result), ylim=(-0.03, 1.03))
         if period is not None:
             known, time = known % period, align_phase(known, time, period)
             ax.set_ylabel("phase (turns), rotated and reflected to match")
@@ -75,7 +75,7 @@ def truth(
 
 def _label_stages(ax: Axes, places: np.ndarray, stages: list[Any]) -> None:
     labels = [
-        f"{stage:.6g}" if isinstance(stage, float | np.floating) else short(stage, 19) for stage in stages
+        f"{stage:.6g}" if isinstance(stage, float | np.floating) else label(stage, 19) for stage in stages
     ]
     ax.set_xticks(places, labels)
     if sum(map(len, labels)) > 40:
@@ -91,7 +91,7 @@ def intervals(
     lower, upper = (result[end].to_numpy(float)[rows] for end in ("lower", "upper"))
     place, wraps = np.linspace(0, len(result.placed) - 1, len(rows)), lower > upper
     with canvas(ax, show, save) as ax:
-        bars = {"color": ACCENT, "alpha": 0.45, "linewidth": min(4, 220 / len(rows))}
+        bars: dict[str, Any] = {"color": ACCENT, "alpha": 0.45, "linewidth": min(4, 220 / len(rows))}
         ax.vlines(place, lower, np.where(wraps, 1, upper), label="90% interval", **bars)
         ax.vlines(place[wraps], 0, upper[wraps], **bars)
         ax.plot(place, result.time[rows], ".", markersize=2.5, color=INK, label="estimate")
@@ -137,6 +137,6 @@ def scores(
             ax.barh(place, value, 0.6, color=ACCENT if place == 0 or name in metrics["runs"] else FAINT)
             ax.hlines(place, lower, upper, color=INK)
         ax.axvline(chance, color=INK, linestyle=":", linewidth=1)
-        ax.set_yticks(range(len(rows)), [short(name) for name, _ in rows])
+        ax.set_yticks(range(len(rows)), [label(name) for name, _ in rows])
         ax.set(xlabel=f"{SCORE_NAMES[score]}; dotted: chance", xlim=(0, None), ylim=(len(rows) - 0.4, -0.6))
     return ax

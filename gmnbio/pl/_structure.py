@@ -8,10 +8,11 @@ from anndata import AnnData
 from matplotlib import colormaps, patheffects
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter1d
 
 from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
-from gmnbio.pl._canvas import INK, Save, canvas, dots, dotted_rows, short, time_colours, time_label
+from gmnbio.pl._canvas import INK, Save, canvas, dots, dotted_rows, label, time_colours, time_label
 
 # Astronomers draw bright stars at the top and hot ones on the left.
 _MAGNITUDE = re.compile(r"(?i:mag(?:nitude)?(?![a-z]))|^M_?[A-Za-z]$|(?i:^log_?g$)")
@@ -70,7 +71,7 @@ def branches(
                 _arrow(ax, plane[drawn][np.argsort(result.time[rows][drawn])], result.cyclic)
         if len(palette) > 1:
             marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
-            names = [short(name) for name in branch.categories]
+            names = [label(name) for name in branch.categories]
             ax.legend(marks, names, title="branch", loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
@@ -84,7 +85,7 @@ def _plane(ax: Axes, result: Ordered, rows: np.ndarray, basis: str | None) -> np
     if name is None:
         raise InputError(f"There is no embedding {basis!r}; choose among {', '.join(adata.obsm)}.")
     plane = np.asarray(adata.obsm[name])[rows, :2]
-    stem = "component" if basis is None else short(name.removeprefix("X_"))
+    stem = "component" if basis is None else label(name.removeprefix("X_"))
     ax.set(xlabel=f"{stem} 1", ylabel=f"{stem} 2", xticks=[], yticks=[])
     if plane.shape[1] == 1:
         ax.set_ylabel(time_label(result))
@@ -103,15 +104,17 @@ def _catalog_plane(ax: Axes, result: Ordered, rows: np.ndarray) -> np.ndarray:
     ax.yaxis.set_inverted(magnitude[1])
     for axis, (name, about) in zip((ax.xaxis, ax.yaxis), var.iloc[columns].iterrows(), strict=True):
         unit = about.get("unit")
-        axis.set_label_text(short(name) + (f" ({short(unit)})" if isinstance(unit, str) and unit else ""))
+        axis.set_label_text(label(name) + (f" ({label(unit)})" if isinstance(unit, str) and unit else ""))
     return result.read(rows)[:, columns].astype(float)
 
 
 def _arrow(ax: Axes, points: np.ndarray, closed: bool) -> None:
-    """Join the medians of successive groups of ``points``."""
+    """A smooth line through the medians of successive groups of ``points``."""
     groups = np.array_split(points, int(np.clip(np.sqrt(len(points)), 2, _MOST_WAYPOINTS)))
-    path = np.array([np.median(group, axis=0) for group in groups + groups[:closed]])
+    medians = np.array([np.median(group, axis=0) for group in groups])
+    path = gaussian_filter1d(medians.repeat(4, axis=0), 2.5, axis=0, mode="wrap" if closed else "nearest")
+    path = np.vstack([path, path[:closed]])
     halo = [patheffects.withStroke(linewidth=3.2, foreground="white")]
     ax.plot(*path.T, color=INK, linewidth=1.5, path_effects=halo)
     head = {"arrowstyle": "-|>", "color": INK, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 14}
-    ax.annotate("", tuple(path[-1]), tuple(path[-2]), arrowprops=head)
+    ax.annotate("", tuple(path[-1]), tuple(path[-4]), arrowprops=head)

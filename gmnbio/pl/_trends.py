@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
-from gmnbio.pl._canvas import Save, canvas, short, time_label
+from gmnbio.pl._canvas import Save, canvas, label, time_label
 
 FALSE_DISCOVERY_RATE = 0.05
 
@@ -48,11 +48,11 @@ def trends(
         image = ax.imshow(
             values, cmap="magma", aspect="auto", interpolation="nearest", extent=(0, 1, len(table), 0)
         )
-        ax.set_yticks(np.arange(len(table)) + 0.5, [short(name) for name in table["feature"]], fontsize=8)
+        ax.set_yticks(np.arange(len(table)) + 0.5, [label(name) for name in table["feature"]], fontsize=8)
         ax.tick_params(axis="y", length=0)
         bar = ax.figure.colorbar(image, ax=ax, shrink=0.8, aspect=6 + len(table))
         bar.set_ticks([0, 1], labels=["low", "high"])
-        _label(ax, result, table)
+        _name_axes(ax, result, table)
     return ax
 
 
@@ -81,10 +81,10 @@ def curves(
     with canvas(ax, show, save) as ax:
         grid, values = _curves(result, table)
         lines = ax.plot(grid, values.T, linewidth=2)
-        names = [short(name, 18) for name in table["feature"]]
+        names = [label(name, 18) for name in table["feature"]]
         ax.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
         ax.set_ylabel("normalised value")
-        _label(ax, result, table)
+        _name_axes(ax, result, table)
     return ax
 
 
@@ -110,7 +110,7 @@ def _curves(result: Ordered, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarra
     return stored["grid"], stored["curves"][table.index]
 
 
-def _label(ax: Axes, result: Ordered, table: pd.DataFrame) -> None:
+def _name_axes(ax: Axes, result: Ordered, table: pd.DataFrame) -> None:
     ax.set(xlabel=time_label(result), xlim=(0, 1))
     if result["branch"].nunique() > 1:
-        ax.set_title(f"branch {short(table['branch'].iloc[0])}", loc="left")
+        ax.set_title(f"branch {label(table['branch'].iloc[0])}", loc="left")

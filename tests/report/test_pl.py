@@ -1,0 +1,104 @@
+import io
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+import gmnbio as gb
+
+NOT_A_FORMULA = r"$\nonsense{$"
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+def test_order_saves_a_figure_and_leaves_the_settings_alone(ordered, tmp_path):
+    adata, before = ordered(), dict(matplotlib.rcParams)
+    ax = gb.pl.order(adata, save=tmp_path / "order.pdf")
+    pyplot.close(ax.figure)
+    assert (tmp_path / "order.pdf").read_bytes().startswith(b"%PDF")
+    assert dict(matplotlib.rcParams) == before
+    drawn = sorted(zip(ax.collections[0].get_offsets()[:, 0], ax.collections[0].get_array(), strict=True))
+    assert drawn == sorted(zip(adata.X[:, 0], adata.obs["gmn_pseudotime"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("names", "recipe", "vertical", "inverted"),
+    [
+        (("BPRP", "Gmag"), None, "Gmag", (False, True)),
+        (("phot_g_mean_mag", "bp_rp"), None, "phot_g_mean_mag", (False, True)),
+        (("colour", "absolute"), "cmd", "absolute", (False, True)),
+        (("log_L", "log_Teff"), None, "log_L", (True, False)),
+        (("width", "image_size"), None, "image_size", (False, False)),
+    ],
+)
+def test_star_diagrams_are_the_right_way_up(ordered, ax, names, recipe, vertical, inverted):
+    adata = ordered(names=names)
+    adata.uns["gmn_input"]["recipe"] = recipe
+    gb.pl.order(adata, ax=ax)
+    assert ax.get_ylabel() == vertical
+    assert (ax.xaxis_inverted(), ax.yaxis_inverted()) == inverted
+    assert set(ax.collections[0].get_offsets()[:, 1]) == set(adata[:, vertical].X.ravel())
+
+
+def test_each_lineage_gets_an_arrow_from_the_shared_start(ordered, ax):
+    gb.pl.branches(ordered("cells", n=400, topology="branching"), ax=ax)
+    first, second = (line.get_xydata() for line in ax.lines)
+    assert np.linalg.norm(first[0] - second[0]) < 0.05
+    assert np.linalg.norm(first[-1] - second[-1]) > 0.6
+
+
+def test_images_and_spectra_come_in_order(ordered):
+    strip = gb.pl.strip(ordered("images", noise=0), n=10, ax=Figure().add_subplot())
+    assert np.all(np.diff([image.get_array().mean() for image in strip.images]) > 0)
+    stack = gb.pl.spectra(ordered("spectra", noise=0), n=10, ax=Figure().add_subplot())
+    peaks = np.array([line[line[:, 1].argmax()] for line in stack.collections[0].get_segments()])
+    assert np.all(np.diff(peaks, axis=0) * [1, -1] > 0)
+
+
+def test_intervals_wrap_on_a_cycle(ordered, ax):
+    gb.pl.intervals(ordered(topology="cyclic"), ax=ax)
+    lengths = [np.diff(bar[:, 1]) for bars in ax.collections for bar in bars.get_segments()]
+    assert np.min(lengths) >= 0
+    assert np.sum(lengths) == pytest.approx(60 * 0.1)
+
+
+def test_stages_stand_in_the_order_of_time(ordered, ax):
+    adata = ordered()
+    adata.obs["stage"] = np.where(adata.obs["truth"] < 0.5, "day 2", "day 10")
+    assert [label.get_text() for label in gb.pl.truth(adata, "stage", ax=ax).get_xticklabels()] == [
+        "day 2",
+        "day 10",
+    ]
+
+
+def test_the_heatmap_shows_significant_features_by_peak(ordered, with_trends, ax):
+    gb.pl.trends(with_trends(ordered()), ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["falls", "rises"]
+    assert list(ax.images[0].get_array()[:, 0]) == [1, 0]
+
+
+@pytest.mark.parametrize("draw", ["order", "trends", "curves"])
+def test_names_are_never_formulas(ordered, with_trends, ax, draw):
+    adata = with_trends(ordered(names=(NOT_A_FORMULA, "b")), (NOT_A_FORMULA, "_hidden", "c"))
+    svg = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        getattr(gb.pl, draw)(adata, ax=ax).figure.savefig(svg, format="svg")
+    assert f">{NOT_A_FORMULA}</text>" in svg.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("draw", "options", "cause"),
+    [
+        ("order", {"basis": "umap"}, "no embedding"),
+        ("strip", {}, "not images"),
+        ("trends", {}, "gb.tl.trends"),
+    ],
+)
+def test_what_cannot_be_drawn_is_named(ordered, ax, draw, options, cause):
+    with pytest.raises(gb.InputError, match=cause):
+        getattr(gb.pl, draw)(ordered(), ax=ax, **options)

@@ -1,0 +1,133 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from anndata import AnnData
+from scipy import sparse, stats
+
+import gmnbio as gb
+from gmnbio.pp import _rows
+from gmnbio.tl._significance import _test, _waves
+
+PEAKS = np.linspace(0, 1, 24)
+
+
+def pulses(seed, n=200, n_null=150):
+    """Counts of genes that peak in turn, beside genes that do not change, at uneven depth."""
+    rng = np.random.default_rng(seed)
+    time = np.linspace(0, 1, n)
+    pulse = 0.05 + np.exp(-((time[:, None] - PEAKS) ** 2) / 0.05)
+    rate = np.hstack(
+        [400 * pulse / pulse.sum(1, keepdims=True), np.tile(rng.lognormal(-1, 1, n_null), (n, 1))]
+    )
+    adata = AnnData(sparse.csr_matrix(rng.poisson(rng.lognormal(0, 0.4, (n, 1)) * rate), dtype="f4"))
+    adata.var_names = [f"pulse{i}" for i in range(len(PEAKS))] + [f"null{i}" for i in range(n_null)]
+    return adata[:, rng.permutation(adata.n_vars)].copy()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    adata = pulses(0)
+    gb.tl.pseudotime(adata, root="0", topology="linear")
+    return adata, gb.tl.trends(adata)
+
+
+def test_changing_genes_come_first_with_their_peaks(fitted):
+    _, table = fitted
+    top = table.head(len(PEAKS))
+    assert top["feature"].str.startswith("pulse").all()
+    assert top["q_value"].max() < 1e-6
+    assert np.abs(top["peak_time"] - PEAKS[top["feature"].str[5:].astype(int)]).max() < 0.15
+    assert (table["p_value"].iloc[len(PEAKS) :] < 0.05).mean() < 0.1
+
+
+def test_a_curve_is_a_kernel_average_of_normalised_values(fitted):
+    adata, table = fitted
+    counts, stored = adata.X.toarray(), adata.uns["gmn_trends"]
+    depth = counts.sum(1)
+    gene = np.log1p(counts[:, adata.var_names.get_loc(table["feature"][0])] * np.median(depth) / depth)
+    weights = stats.norm.pdf(stored["grid"][:, None], adata.obs["gmn_pseudotime"].to_numpy(), 0.05)
+    np.testing.assert_allclose(stored["curves"][0], weights @ gene / weights.sum(1), atol=0.05)
+
+
+def test_a_backed_matrix_in_small_blocks_gives_the_same_table(fitted, tmp_path, monkeypatch):
+    adata, table = fitted
+    adata.write_h5ad(tmp_path / "ordered.h5ad")
+    monkeypatch.setattr(_rows, "BLOCK_VALUES", 5000)
+    pd.testing.assert_frame_equal(
+        gb.tl.trends(anndata.read_h5ad(tmp_path / "ordered.h5ad", backed="r")), table
+    )
+
+
+def test_noise_that_the_order_was_fitted_on_is_not_significant():
+    adata = AnnData(np.random.default_rng(0).normal(size=(200, 45)))
+    gb.tl.pseudotime(adata, topology="linear")
+    circular = _test(adata.X, _waves(adata.obs["gmn_pseudotime"].to_numpy(), False), np.ones((200, 1)))
+    assert circular.min() < 1e-3, "the fitted order should flatter its own features"
+    assert gb.tl.trends(adata)["q_value"].min() > 0.05
+
+
+def test_two_columns_vouch_for_each_other_and_gaps_do_no_harm():
+    time = np.linspace(0, 1, 100)
+    matrix = np.column_stack([1e3 + time, -(time**2), np.full(100, 0.1)])
+    matrix[::9, 1] = np.nan
+    adata = AnnData(matrix)
+    gb.tl.pseudotime(adata, root="0", topology="linear")
+    table = gb.tl.trends(adata).set_index("feature")
+    assert table.loc[["0", "1"], "q_value"].max() < 1e-3
+    assert table.loc[["0", "1"], "change"].min() > 0.8
+    assert table.loc["0", "peak_time"] > 0.9 > 0.1 > table.loc["1", "peak_time"]
+    assert list(table.loc["2", ["change", "p_value"]]) == [0, 1]
+
+
+@pytest.mark.parametrize("cyclic", [False, True])
+@pytest.mark.parametrize("noise", ["rare", "heavy", "uneven"])
+def test_awkward_noise_does_not_pass_for_a_trend(noise, cyclic):
+    rng, shape, time = np.random.default_rng(0), (300, 4000), np.linspace(0, 1, 300)
+    matrix = {
+        "rare": lambda: rng.poisson(0.01, shape),
+        "heavy": lambda: rng.standard_cauchy(shape),
+        "uneven": lambda: rng.normal(size=shape) * np.exp(3 * time)[:, None],
+    }[noise]()
+    p_values = _test(matrix, _waves(time, cyclic), np.ones((300, 1)))
+    assert (p_values < 0.05).mean() < 0.06
+    assert (p_values < 0.001).mean() < 0.002
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["among signal", "poisson", "gaussian", "two columns"])
+def test_null_features_are_called_at_the_nominal_rate(case):
+    p_values = []
+    for seed in range(40 if case == "two columns" else 10):
+        rng = np.random.default_rng(seed)
+        if case in ("among signal", "poisson"):
+            adata = pulses(seed, n=300, n_null=400)
+            adata = adata[:, adata.var_names.str.startswith("null") | (case == "among signal")].copy()
+        else:
+            adata = AnnData(rng.normal(size=(300, 60 if case == "gaussian" else 2)))
+        gb.tl.pseudotime(adata, seed=seed)
+        table = gb.tl.trends(adata)
+        p_values += list(table["p_value"][~table["feature"].str.startswith("pulse")])
+    called = int(np.sum(np.array(p_values) < 0.05))
+    print(f"{case}: {called} of {len(p_values)} p-values below 0.05")
+    assert stats.binomtest(called, len(p_values), 0.05, alternative="greater").pvalue > 0.005
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "root", "markers"),
+    [
+        (
+            "guo_embryo_qpcr",
+            "c0318",
+            "Bmp4 Cdx2 Eomes Esrrb Fgf4 Fgfr2 Gata3 Gata4 Gata6 "
+            "Id2 Klf2 Klf4 Krt8 Nanog Pdgfra Pou5f1 Sox2 Sox17",
+        ),
+        ("chu_endoderm_tf", "c0464", "EOMES GATA4 GATA6 NANOG OTX2 POU5F1 PRDM1 SOX2 SOX17 T"),
+    ],
+)
+def test_lineage_markers_lead_in_real_data(reference_data, name, root, markers):
+    adata = gb.read(reference_data / "cells" / f"{name}.h5ad")
+    gb.tl.pseudotime(adata, root=root)
+    top = gb.tl.trends(adata)["feature"].unique()[:10]
+    assert len(set(top) & set(markers.split())) >= 6
