@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gmnbio import __version__
+from gmnbio.cli.finished import trends
 from gmnbio.cli.init import init
 from gmnbio.cli.ordering import apply, order
 from gmnbio.cli.steps import step
@@ -33,7 +34,7 @@ class OneLineErrors(click.Group):
 
 @click.group(
     cls=OneLineErrors,
-    commands=[order, apply, init, step],
+    commands=[order, apply, trends, init, step],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)

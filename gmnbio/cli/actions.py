@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Root = str | list[str] | None
 
 RESULT_FORMATS = (".h5ad", ".tsv", ".csv", ".fits", ".ecsv", ".h5")
+SHAPING = ("features", "recipe", "derived", "image_size")
 
 logger = logging.getLogger("gmnbio")
 
@@ -59,6 +60,12 @@ def load(source: Path, *columns: str | None, annotations: list[str] | None, **re
     return gb.read(source, annotations=aside, backed=True, **reading)
 
 
+def remember_reading(adata: "AnnData", reading: dict[str, Any]) -> None:
+    """Store the options that shaped the features with the model, so that `apply` can repeat them."""
+    shaping = {name: reading[name] for name in SHAPING if reading[name]}
+    adata.uns["gmn"]["reading"] = json.dumps(shaping)
+
+
 def train(adata: "AnnData", *, time: str | None, device: str, **settings: Any) -> None:
     """Order `adata`, and say so if that leaves a GPU which the job was given idle."""
     from gmnbio.chain import resolve_device
@@ -83,8 +90,12 @@ def render(
     command: str | None = None,
 ) -> None:
     """Write the report's page, with the trends along the order unless the features are pixels."""
+    from gmnbio.ordered import Ordered
     from gmnbio.report import provenance, write_report
 
+    if Ordered(adata).kind != "images":
+        logger.info("Finding trends")
+        gb.tl.trends(adata)
     logger.info("Writing the report")
     command = command or shlex.join(["gmnbio", *sys.argv[1:]])
     write_report(adata, path, metrics=metrics, provenance=provenance(source, command), title=title)

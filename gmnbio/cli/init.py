@@ -15,7 +15,7 @@ PARTS = ("Snakefile", "config", "data", "profiles", "slurm", "workflow")
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.PATH)
 def init(folder: Path) -> None:
-    """Lay down the Snakemake workflow in DIR, with its Slurm profile and the examples."""
+    """Lay down the workflow, its Slurm profile and the examples in DIR."""
     package = Path(__file__).parents[1]
     # A wheel carries the files inside the package; in a checkout they lie beside it.
     template = package / "template" if (package / "template").is_dir() else package.parent

@@ -1,14 +1,19 @@
 """`gmnbio order` and `gmnbio apply`: one input, no configuration."""
 
+import json
 from contextlib import ExitStack
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import gmnbio as gb
 from gmnbio.cli import actions, options
+from gmnbio.errors import InputError
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
 @click.command()
@@ -41,6 +46,8 @@ def order(
         source, truth, batch, settings["time"], *actions.root_columns(settings["root"]), **reading
     )
     actions.train(adata, batch_key=batch, **settings)
+    actions.remember_reading(adata, reading)
+    score = _score(adata, truth, period) if truth else None
     with ExitStack() as pending:
         if report:
             from gmnbio.evaluation import evaluate
@@ -49,7 +56,7 @@ def order(
             page = pending.enter_context(actions.staged(report))
             actions.render(adata, page, metrics=metrics, source=source, title=source.name)
         actions.save(adata, outputs)
-    actions.summarise(adata, [*outputs, report])
+    actions.summarise(adata, [*outputs, report], score)
 
 
 @click.command()
@@ -70,10 +77,36 @@ def apply(
     root: actions.Root,
     **reading: Any,
 ) -> None:
-    """Place the samples in INPUT on the order in FITTED, a model.h5 or an ordered .h5ad."""
+    """Place new samples on a fitted order.
+
+    FITTED is a model.h5 or an ordered .h5ad. INPUT gets the features, recipe and derived columns of the fit.
+    """
     actions.check_outputs(outputs, [fitted, source, reading["metadata"]], actions.RESULT_FORMATS)
     model = gb.io.read_model(fitted)
-    adata = actions.load(source, *actions.root_columns(root), **reading)
+    stored = json.loads(model.get("reading", "{}"))
+    repeated = reading | {name: value for name, value in stored.items() if not reading[name]}
+    try:
+        adata = actions.load(source, *actions.root_columns(root), **repeated)
+    except InputError:
+        if repeated == reading:
+            raise
+        # The new samples lack a column that the fit named. Matching by name reports which.
+        adata = actions.load(source, *actions.root_columns(root), **reading)
     gb.tl.apply(adata, fitted=model, refit_order=refit_order, root=root)
     actions.save(adata, outputs)
     actions.summarise(adata, outputs)
+
+
+def _score(adata: "AnnData", truth: str, period: float | None) -> str:
+    """The headline score alone; the report adds intervals and baselines, which take longer."""
+    from gmnbio.ordered import Ordered
+
+    result = Ordered(adata)
+    known, time = result.truth(truth)[result.kept], result.time[result.kept]
+    if period:
+        return (
+            f"Against {truth}: the phase is off by {gb.metrics.phase_error(known, time, period):.1f} degrees."
+        )
+    if result.cyclic:
+        return f"Give --period to score a cycle against {truth}."
+    return f"Against {truth}: {gb.metrics.misordered(known, time):.1f}% of pairs misordered (50% is chance)."

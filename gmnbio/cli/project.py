@@ -17,8 +17,8 @@ from gmnbio.io import read_table
 Settings = dict[str, Any]
 
 PREPARING = ("batch", "layer", "use_rep", "values")
-# What a folder cannot hold, or Snakemake and its Slurm plugin pass on unquoted.
-UNSAFE = re.compile(r"""[/\\,'"`$%{}\x00-\x1f]|^\.""")
+# What a folder cannot hold, Snakemake takes for a placeholder, or its Slurm plugin passes on unquoted.
+UNSAFE = re.compile(r"""[/\\,'"`$%{}<>\x00-\x1f]|^\.""")
 
 
 @dataclass

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.group(commands=[transfer])
 @options.verbose
 def step() -> None:
-    """The stages of `order`, one at a time, as the workflow's rules call them."""
+    """The stages of `order`, as the workflow's rules call them."""
 
 
 @step.command()
@@ -72,6 +72,7 @@ def order(source: Path, run: Path, outputs: tuple[Path, ...], **reading: Any) ->
         adata.obs[column] = fitted.obs[column]
     adata.obsm.update(fitted.obsm)
     adata.uns["gmn"] = fitted.uns["gmn"]
+    actions.remember_reading(adata, reading)
     actions.save(adata, outputs)
     actions.summarise(adata, outputs)
 

@@ -43,11 +43,11 @@ class Folder:
         path = self / "config/config.yaml"
         path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes))
 
-    def start(self, *arguments):
+    def start(self, *arguments, wrapper=()):
         """Start Snakemake as the leader of a process group, outside any activated environment."""
         with (self / "snakemake.out").open("w") as printed:
             return subprocess.Popen(
-                [sys.executable, "-m", "snakemake", *arguments],
+                [*wrapper, sys.executable, "-m", "snakemake", *arguments],
                 cwd=self.path,
                 env={**os.environ, "PATH": os.defpath},
                 stdout=printed,

@@ -50,8 +50,8 @@ def stats(source):
 
 def input_files(w):
     # Declaring a missing file would stop every dataset; this way its own job fails and says why.
-    # Snakemake would read braces as wildcards.
-    return [path for path in sources(w.dataset) if path.is_file() and "{" not in str(path)]
+    # Snakemake would read {this} and <this> as placeholders.
+    return [path for path in sources(w.dataset) if path.is_file() and not {"{", "<"} & set(str(path))]
 
 
 def input_stamp(w):

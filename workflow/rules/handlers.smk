@@ -1,6 +1,7 @@
 # What happens before the first job and after the last.
 
 import subprocess
+import time
 
 from filelock import FileLock, Timeout
 
@@ -8,6 +9,7 @@ from filelock import FileLock, Timeout
 LOCK = FileLock(".snakemake/run.lock", blocking=False)
 # Tells the index of a whole run from the one that a failed run leaves.
 COMPLETE = "results/.complete"
+STARTED = time.time()
 
 
 def lock():
@@ -18,10 +20,11 @@ def lock():
 
 
 def logged(dataset, prefix):
-    """Each line of a dataset's logs that starts with `prefix`, by log."""
+    """What follows `prefix` in each log that this run wrote for a dataset."""
     return {
         log: line.removeprefix(prefix)
-        for log in sorted(Path("logs", dataset).glob("*.log"), key=os.path.getmtime)
+        for log in sorted(Path("logs", dataset).glob("*.log"))
+        if log.stat().st_mtime >= STARTED
         for line in log.read_text(errors="replace").splitlines()
         if line.startswith(prefix)
     }
@@ -39,12 +42,13 @@ def announce_failures():
     """Name what failed and why, and write the index of the datasets that did not."""
     finished, failed = [], []
     for folder, dataset in DATASETS.items():
-        if errors := logged(folder, "Error: "):
-            log, cause = errors.popitem()
-            logger.error(f"Error: {dataset.title}: {cause} (from {log})")
-            failed += ["--failed", dataset.title, cause]
-        elif Path("results", folder, "report.html").exists():
+        errors = logged(folder, "Error: ")
+        if not errors and all(Path("results", folder, file).exists() for file in RESULTS):
             finished.append(folder)
+            continue
+        log, cause = errors.popitem() if errors else (f"logs/{folder}", "It did not finish.")
+        logger.error(f"Error: {dataset.title}: {cause} See {log}")
+        failed += ["--failed", dataset.title, cause]
     if finished:
         Path(COMPLETE).unlink(missing_ok=True)
         groups = [group for group in TRANSFERS if Path(f"results/{group}.transfer.json").exists()]

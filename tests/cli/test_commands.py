@@ -1,0 +1,170 @@
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from click.testing import CliRunner
+
+import gmnbio as gb
+from gmnbio.cli import gmnbio
+
+EXAMPLES = Path(__file__).parents[2] / "data"
+ROOT = "659413750659083776"
+STARS = f"stars.csv --root {ROOT} --features bp_rp,phot_g_mean_mag"
+
+
+def run(command, *words):
+    return CliRunner().invoke(gmnbio, [*command.split(), *words], catch_exceptions=False)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def times(path):
+    return anndata.read_h5ad(path).obs["gmn_pseudotime"]
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    stars = pd.read_csv(EXAMPLES / "praesepe_stars.csv", dtype={"source_id": str})
+    stars[(stars.index % 12 == 0) | (stars["source_id"] == ROOT)].to_csv(folder / "stars.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return folder, run(f"order {STARS} --truth mass -o fit.h5ad -o fit.tsv -o model.h5")
+
+
+@pytest.fixture(autouse=True)
+def beside_the_fit(fitted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in fitted[0].iterdir():
+        Path(path.name).write_bytes(path.read_bytes())
+
+
+def test_order_leads_with_the_verdict_and_says_what_was_decided(fitted):
+    lines = fitted[1].stdout.splitlines()
+    result = anndata.read_h5ad("fit.h5ad")
+    assert lines[0].startswith(f"Verdict: {result.uns['gmn']['verdict']}.")
+    score = gb.metrics.misordered(result.obs["mass"], result.obs["gmn_pseudotime"])
+    assert f"{score:.1f}% of pairs misordered" in lines[2]
+    assert {f"- {note}" for note in result.uns["gmn"]["transform"]["notes"]} <= set(lines)
+
+
+def test_order_equals_python_which_never_saw_the_truth():
+    pd.read_csv("stars.csv", dtype=str).drop(columns="mass").to_csv("blind.csv", index=False)
+    adata = gb.read("blind.csv")
+    gb.tl.pseudotime(adata, root=ROOT)
+    np.testing.assert_array_equal(times("fit.h5ad"), adata.obs["gmn_pseudotime"])
+    np.testing.assert_allclose(pd.read_table("fit.tsv")["gmn_pseudotime"], times("fit.h5ad"), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("order absent.csv -o out.h5ad", "absent.csv"),
+        ("order stars.csv -o out.h5ad --root nobody", "nobody"),
+        ("order stars.csv -o out.h5ad --root colour=red", "colour"),
+        ("order stars.csv -o out.h5ad --truth weight --report out.html", "weight"),
+        ("order stars.csv -o out.h5ad --features bp_rp,radius", "radius"),
+        ("order stars.csv -o out.h5ad --topology spiral", "spiral"),
+        ("order stars.csv -o out.h5ad --derived nameless", "NAME=EXPRESSION"),
+        ("order stars.csv -o out.pickle", ".h5ad"),
+        ("order stars.csv -o stars.csv", "overwritten"),
+        ("order fit.h5ad -o stars.csv --metadata stars.csv", "overwritten"),
+        ("order stars.csv -o out.h5ad --checkpoint stars.csv", "overwritten"),
+        ("order stars.csv -o out.h5ad -o ./out.h5ad", "two outputs"),
+        ("order stars.csv --method nearest -o out.h5ad -o fit.tsv/out.tsv", "fit.tsv/out.tsv"),
+        ("apply model.h5 stars.csv -o model.h5", "overwritten"),
+        ("apply absent.h5 stars.csv -o out.h5ad", "absent.h5"),
+        ("apply stars.csv stars.csv -o out.h5ad", "stars.csv"),
+        ("trends stars.csv -o out.tsv", "no order"),
+        ("init stars.csv", "stars.csv"),
+    ],
+)
+def test_bad_input_gives_one_line_and_changes_no_file(command, cause):
+    before = contents()
+    result = run(command)
+    assert result.exit_code != 0
+    assert len(result.output.splitlines()) == 1
+    assert cause in result.stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_an_input_is_recognised_under_another_name(link):
+    link(Path("alias.csv"), "stars.csv")
+    assert "overwritten" in run("order alias.csv -o stars.csv").stderr
+
+
+@pytest.mark.parametrize("model", ["model.h5", "fit.h5ad"])
+def test_apply_gives_the_training_data_their_times(model):
+    assert run(f"apply {model} stars.csv -o again.h5ad").exit_code == 0
+    np.testing.assert_allclose(times("again.h5ad"), times("fit.h5ad"), atol=1e-6)
+
+
+def test_apply_repeats_the_derived_columns_of_the_fit():
+    features = "--derived twice=2*bp_rp --features twice,phot_g_mean_mag"
+    run(f"order stars.csv --root {ROOT} {features} -o derived.h5ad")
+    run("apply derived.h5ad stars.csv -o again.h5ad")
+    np.testing.assert_allclose(times("again.h5ad"), times("derived.h5ad"), atol=1e-6)
+
+
+def test_apply_names_a_feature_that_the_new_samples_lack():
+    pd.read_csv("stars.csv", dtype=str).drop(columns="bp_rp").to_csv("fewer.csv", index=False)
+    assert "bp_rp" in run("apply model.h5 fewer.csv -o placed.h5ad").output
+
+
+def test_apply_can_order_anew_from_another_root():
+    last = times("fit.h5ad").idxmax()
+    run(f"apply model.h5 stars.csv --refit-order --root {last} -o anew.h5ad")
+    assert gb.metrics.kendall(times("fit.h5ad"), times("anew.h5ad")) < -0.8
+
+
+def test_trends_writes_the_librarys_table():
+    run("trends fit.h5ad -o trends.tsv")
+    table = pd.read_table("trends.tsv")
+    assert set(table["feature"]) == {"bp_rp", "phot_g_mean_mag"}
+    assert table["change"].is_monotonic_decreasing
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a usable GPU")
+def test_a_gpu_that_torch_cannot_use_is_reported(monkeypatch, caplog):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    command = f"order {STARS} --method nearest -o out.h5ad --device"
+    assert "GPU that torch cannot use" not in run(command, "cpu").stdout + caplog.text
+    assert "GPU that torch cannot use" in run(command, "auto").stdout
+    assert "GPU that torch cannot use" in caplog.text
+    assert run(command, "cuda").exit_code == 1
+
+
+def test_every_keyword_of_read_is_an_option():
+    keywords = inspect.signature(gb.read).parameters.keys() - {"path", "backed"}
+    assert keywords <= {option.name for option in gmnbio.commands["order"].params}
+
+
+def test_help_imports_nothing_heavy():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        Path(sys.executable).with_name("gmnbio"),
+        "order",
+        "--help",
+    ]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "click" in imports
+    assert "numpy" not in imports
+
+
+def test_init_keeps_a_users_files():
+    assert run("init here").exit_code == 0
+    Path("here/config/datasets.tsv").write_text("mine")
+    before = contents()
+    assert "overwritten" in run("init here").stderr
+    assert contents() == before

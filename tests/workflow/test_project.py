@@ -1,0 +1,122 @@
+from pathlib import Path
+
+import click
+import pytest
+import yaml
+
+from gmnbio.cli import gmnbio, project
+from gmnbio.errors import InputError
+
+REPOSITORY = Path(__file__).parents[2]
+SHEET = "name\tpath\troot\ttopology\tperiod\n007\ta.csv\t0012\tcyclic\t0.5\nb\tb.csv\t\t\t\n"
+
+
+def load(path):
+    return yaml.safe_load((REPOSITORY / path).read_bytes())
+
+
+CONFIG_SCHEMA = load("workflow/schemas/config.schema.yaml")
+DATASET_SCHEMA = load("workflow/schemas/dataset.schema.yaml")
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(sheet=SHEET, **changes):
+        Path("sheet.tsv").write_bytes(sheet if isinstance(sheet, bytes) else sheet.encode())
+        config = load("config/config.yaml") | {"datasets": "sheet.tsv"} | changes
+        project.check(config, CONFIG_SCHEMA, "config")
+        datasets = project.read_datasets(config, DATASET_SCHEMA)
+        project.read_transfers(config, datasets)
+        return datasets
+
+    return read
+
+
+def test_cells_keep_their_spelling(read):
+    datasets = read()
+    assert datasets["007"].settings == {
+        "path": "a.csv",
+        "root": "0012",
+        "topology": "cyclic",
+        "period": 0.5,
+        "seed": 0,
+    }
+    assert datasets["b"].settings == {"path": "b.csv", "seed": 0}
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        SHEET.replace("\t", ","),
+        SHEET.replace("\t", ";").replace("0.5", "0,5"),
+        SHEET.replace("\n", "\r\n"),
+        SHEET.replace("\n", "\r"),
+        "\ufeff" + SHEET,
+        "My datasets\n\n" + SHEET,
+        "# a comment\n" + SHEET,
+        SHEET.replace("\nb", "\n\n\t\t\t\t\nb") + "\n\n",
+        SHEET.replace("name\tpath", "Name\tPATH").replace("cyclic", "Cyclic"),
+        SHEET.replace("\t", " \t "),
+        SHEET.replace("\n", "\t\n"),
+        SHEET.replace("\t\t\t\n", "\n"),
+        SHEET.replace("a.csv", '"a.csv"').rstrip("\n"),
+    ],
+)
+def test_a_sheet_as_people_save_it_reads_as_the_clean_one(read, sheet):
+    assert read(sheet) == read()
+
+
+@pytest.mark.parametrize(
+    ("sheet", "config", "cause"),
+    [
+        (SHEET.replace("root", "rooot"), {}, "'rooot'; did you mean 'root'"),
+        (SHEET.replace("cyclic", "round"), {}, "007: topology: 'round'"),
+        (SHEET.replace("0.5", "half"), {}, "period: 'half'"),
+        (SHEET.replace("b.csv", ""), {}, "row 2: 'path'"),
+        (SHEET.replace("\nb\t", "\n007\t"), {}, "two datasets are named '007'"),
+        (SHEET.replace("007", "a/b").replace("\nb\t", "\na,b\t"), {}, "share their files"),
+        (SHEET.replace("b.csv", "results/b/../b/ordered.h5ad"), {}, "among its own results"),
+        (SHEET.encode("utf-16"), {}, "UTF-8"),
+        ("name\tpath\n", {}, "sheet.tsv"),
+        (SHEET, {"datasets": "absent.tsv"}, "absent.tsv"),
+        (SHEET, {"Seeds": [1]}, "did you mean 'seeds'"),
+        (SHEET, {"seeds": []}, "seeds"),
+        (SHEET, {"cluster": {"gpu_request": "gpus", "partiton": "a"}}, "did you mean 'partition'"),
+        (SHEET, {"defaults": {"metod": "greedy"}}, "defaults: unknown setting 'metod'"),
+        (SHEET, {"per_dataset": {"c": {}}}, "no dataset 'c'"),
+        (SHEET, {"per_dataset": {"b": {"root": 12}}}, "root: 12 is not of type 'string'"),
+        (SHEET, {"sweep": {"method": ["quick"]}}, "sweep: method: 'quick'"),
+        (SHEET, {"transfer": {"pair": ["007", "b"]}}, "needs a root and a truth"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line(read, sheet, config, cause):
+    with pytest.raises(InputError, match=cause) as error:
+        read(sheet, **config)
+    assert "\n" not in str(error.value)
+
+
+def test_the_more_particular_setting_wins(read):
+    datasets = read(defaults={"topology": "linear", "root": "x"}, per_dataset={"007": {"root": "y"}})
+    assert [(d.settings["topology"], d.settings["root"]) for d in datasets.values()] == [
+        ("cyclic", "y"),
+        ("linear", "x"),
+    ]
+
+
+def test_a_sweep_runs_each_new_point_with_each_seed(read):
+    sweep = {"method": ["consensus", "greedy"], "values": ["auto", "log"]}
+    runs = read(sweep=sweep, seeds=[3, 4])["b"].runs
+    assert next(iter(runs)) == "seed-3"
+    points = {(r.settings.get("method"), r.settings.get("values"), r.settings["seed"]) for r in runs.values()}
+    assert len(runs) == 8
+    assert points == {(m, v, s) for m in (None, "greedy") for v in (None, "log") for s in (3, 4)}
+    assert {run.features for run in runs.values()} == {"main", "values-log"}
+
+
+def test_the_schema_offers_what_the_command_line_does():
+    options = {option.name: option for option in gmnbio.commands["order"].params}
+    for name, rule in DATASET_SCHEMA["properties"].items():
+        if name != "path" and isinstance(options[name].type, click.Choice):
+            assert rule["enum"] == list(options[name].type.choices)

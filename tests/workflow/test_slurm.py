@@ -1,0 +1,101 @@
+"""The profile on the real Slurm that cluster.sh starts: `make test-slurm`."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+
+import anndata
+import psutil
+import pytest
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif("GMNBIO_TEST_CLUSTER" not in os.environ, reason="run by `make test-slurm`"),
+]
+EXAMPLES = ["cells", "stars", "images"]
+
+
+def jobs(folder):
+    """What Slurm knows of each job that was submitted from `folder`."""
+    lines = subprocess.check_output(["scontrol", "--oneliner", "show", "job"], text=True).splitlines()
+    every = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
+    return [job for job in every if job.get("WorkDir") == str(folder.path)]
+
+
+def cancel_a_training_job(folder, snakemake):
+    """Cancel the first job to save a checkpoint. It is frozen at once, since it has only seconds to go."""
+    while snakemake.poll() is None:
+        for checkpoint in folder.path.glob("results/*/runs/[!.]*.checkpoint"):
+            name = str(checkpoint.relative_to(folder.path))
+            for process in psutil.process_iter(["cmdline"]):
+                if name in (process.info["cmdline"] or ()):
+                    process.send_signal(signal.SIGSTOP)
+                    subprocess.run(["scancel", process.environ()["SLURM_JOB_ID"]], check=True)
+                    return checkpoint
+        time.sleep(0.02)
+    folder.finish(snakemake)
+    pytest.fail("No job saved a checkpoint.")
+
+
+@pytest.fixture(scope="module")
+def cluster_run(make_folder):
+    folder = make_folder()
+    snakemake = folder.start("--profile", "slurm")
+    checkpoint = cancel_a_training_job(folder, snakemake)
+    return folder, folder.finish(snakemake), checkpoint
+
+
+def test_the_examples_finish_with_the_orders_of_a_local_run(cluster_run, make_folder):
+    folder, local = cluster_run[0], make_folder()
+    tables = [f"results/{name}/order.tsv" for name in EXAMPLES]
+    local.run("--cores", "2", *tables)
+    for table in tables:
+        assert (folder / table).read_text() == (local / table).read_text()
+    assert all((folder / f"results/{name}/report.html").is_file() for name in EXAMPLES)
+    assert (folder / "results/index.html").is_file()
+
+
+def test_training_jobs_and_only_they_held_a_gpu(cluster_run):
+    held = {(job["Comment"].split("_")[1], "TresPerJob" in job) for job in jobs(cluster_run[0])}
+    assert held == {
+        ("prepare", False),
+        ("train", True),
+        ("order", False),
+        ("evaluate", False),
+        ("report", False),
+    }
+    # The stand-ins are no use to torch, and each job notices only because Slurm handed it one.
+    for log in cluster_run[0].path.glob("logs/*/train.*.log"):
+        assert "GPU that torch cannot use" in log.read_text()
+    assert "GPU that torch cannot use" in cluster_run[1]
+
+
+def test_a_cancelled_training_job_is_resubmitted_with_more_and_resumes(cluster_run):
+    folder, _, checkpoint = cluster_run
+    (cancelled,) = (job for job in jobs(folder) if job["JobState"] == "CANCELLED")
+    (retried,) = (job for job in jobs(folder) if job["Comment"] == cancelled["Comment"] and job != cancelled)
+    assert retried["JobState"] == "COMPLETED"
+    assert (cancelled["TimeLimit"], retried["TimeLimit"]) == ("00:15:00", "00:30:00")
+    assert int(retried["MinMemoryNode"].rstrip("M")) == 2 * int(cancelled["MinMemoryNode"].rstrip("M"))
+
+    dataset, run = checkpoint.parents[1].name, checkpoint.name.removesuffix(".h5ad.checkpoint")
+    assert "Resumed from the checkpoint" in (folder / f"logs/{dataset}/train.{run}.log").read_text()
+    assert not checkpoint.exists()
+    resumed = f"results/{dataset}/runs/{run}.h5ad"
+    times = anndata.read_h5ad(folder / resumed).obs["gmn_pseudotime"]
+    folder.run("--cores", "1", "--force", resumed)
+    assert times.equals(anndata.read_h5ad(folder / resumed).obs["gmn_pseudotime"])
+
+
+@pytest.mark.parametrize(
+    ("device", "partition", "gres"), [("auto", "gpu", "gres:gpu:1"), ("cpu", "small", None)]
+)
+def test_the_cluster_settings_reach_slurm(make_folder, device, partition, gres):
+    cluster = {"partition": "small", "gpu_partition": "gpu", "gpu_request": "gres"}
+    folder = make_folder({"name": "a b;c $(x)"}, cluster=cluster, device=device)
+    folder.run("--cores", "1", "results/a b;c _(x)/prepared/main.h5ad")
+    folder.run("--profile", "slurm", "results/a b;c _(x)/runs/seed-0.h5ad")
+    (job,) = jobs(folder)
+    assert (job["Partition"], job.get("TresPerNode"), job.get("TresPerJob")) == (partition, gres, None)
