@@ -4,7 +4,6 @@ A method gets the features and one root. Only the cycles suite is told its topol
 over roots, then over a suite.
 """
 
-import argparse
 import warnings
 from collections.abc import Collection, Iterator
 from importlib.util import find_spec
@@ -126,11 +125,9 @@ def print_structure(results: pd.DataFrame) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     default_methods = [m for m in METHODS if m != "greedy" and (m != "palantir" or find_spec("palantir"))]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds an INDEX.tsv, as data/ does")
+    parser = datasets.argument_parser(__doc__)
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=default_methods)
     parser.add_argument("--sets", nargs="*", choices=SETS, default=SETS)
-    parser.add_argument("--names", default="", help="only datasets whose name matches this pattern")
     parser.add_argument("--seeds", type=int, default=1, help="of each simulation")
     parser.add_argument("--merge", nargs="+", type=Path, default=[], help="earlier results of other methods")
     parser.add_argument("-o", "--output", type=Path, default=Path("results/accuracy.tsv"))

@@ -1,5 +1,6 @@
 """Datasets with a known order, real or simulated, with the truth kept apart from what a method sees."""
 
+import argparse
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -38,6 +39,12 @@ class Dataset:
         adata = self.adata[rows].copy()
         roots = [root for root in self.roots if root in adata.obs_names]
         return replace(self, adata=adata, obs=self.obs.iloc[rows], roots=roots)
+
+    def revealing(self, **columns: ArrayLike) -> "Dataset":
+        """The same dataset with annotations that a method may use."""
+        adata = self.adata.copy()
+        adata.obs = adata.obs.assign(**columns)
+        return replace(self, adata=adata)
 
     def order(self, **keywords: object) -> AnnData:
         """A copy ordered by gmnbio, from the first root and with defaults unless `keywords` differ."""
@@ -91,6 +98,14 @@ def simulated(seeds: int = 1, names: str = "") -> Iterator[Dataset]:
         yield Dataset(
             name, suite, _features_only(adata), adata.obs, roots, topology, "counts", period, noise, seed
         )
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    """The arguments of a benchmark that runs on a folder of datasets."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path, help="holds an INDEX.tsv, as data/ does")
+    parser.add_argument("--names", default="", help="only datasets whose name matches this pattern")
+    return parser
 
 
 def _features_only(adata: AnnData) -> AnnData:

@@ -76,7 +76,9 @@ _PROGRAMMES = 14  # for each unit of time along each stretch of the tree
 _GENES_IN_PROGRAMME = 0.05
 
 
-def simulate(name: str, noise: str = "medium", seed: int = 0, n: int = 600, n_genes: int = 500) -> AnnData:
+def simulate(
+    name: str, noise: str | Noise = "medium", seed: int = 0, n: int = 600, n_genes: int = 500
+) -> AnnData:
     """Simulate one of `SCENARIOS` at one of `NOISE_LEVELS`, or one of `NULLS`.
 
     Returns
@@ -86,11 +88,12 @@ def simulate(name: str, noise: str = "medium", seed: int = 0, n: int = 600, n_ge
     `uns["root"]` (an id). A null has no truth, the topology "none" and an arbitrary root.
     """
     rng = np.random.default_rng([seed, *name.encode()])
+    level = NOISE_LEVELS[noise] if isinstance(noise, str) else noise
     if name in NULLS:
-        values = _null(name, NOISE_LEVELS[noise], rng, n, n_genes)
+        values = _null(name, level, rng, n, n_genes)
         return _annotated(values, pd.DataFrame(index=range(n)), "none", root=0)
 
-    scenario, level = SCENARIOS[name], NOISE_LEVELS[noise]
+    scenario = SCENARIOS[name]
     lineage = rng.choice(len(scenario.ends), n, p=scenario.shares)
     time = scenario.sample_times(rng, n) * np.take(scenario.ends, lineage)
     forked = (time > scenario.fork) & (len(scenario.ends) > 1)

@@ -1,0 +1,194 @@
+"""Time and peak memory of gmnbio on large simulated inputs, as ratios to scanpy or to a smaller input.
+
+Every run is a fresh process. Use a quiet machine, with 32 GB of disk for the million cells.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+import anndata
+import h5py
+import numpy as np
+
+import gmnbio as gb
+from benchmarks import large, peers
+from benchmarks.tables import print_table
+
+GMNBIO = Path(sys.executable).with_name("gmnbio")
+ROOT = large.sample_ids(1)[0]
+INPUTS = {
+    "cells": (large.write_cells, ".h5ad"),
+    "catalog rows": (large.write_catalog, ".csv"),
+    "images": (large.write_images, ""),
+}
+# A child's peak memory starts from its parent's, so commands are started by this small process.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak / 1e9)
+"""
+
+Figure = tuple[str, float, str]  # what was measured, its value, the target
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+
+
+def measure(*command: object, **environment: str) -> Cost:
+    arguments = [sys.executable, "-c", METER, *map(str, command)]
+    return Cost(*map(float, subprocess.check_output(arguments, env=os.environ | environment).split()))
+
+
+def time_calls(program: str, source: Path) -> list[tuple[float, np.ndarray]]:
+    """Seconds and times of two calls on principal components. Only the first pays for any compilation."""
+    components, calls = np.load(source), []
+    pseudotime = gb.tl.pseudotime  # imported before the clock starts, as scanpy is
+    for _ in range(2):
+        adata = anndata.AnnData(obsm={"X_pca": components})
+        start = time.perf_counter()
+        if program == "scanpy":
+            times = peers.dpt(components, 0)
+        else:
+            times = pseudotime(adata, root="0", use_rep="X_pca", copy=True).obs["gmn_pseudotime"].to_numpy()
+        calls.append((time.perf_counter() - start, times))
+    return calls
+
+
+@dataclass
+class Bench:
+    scratch: Path
+    scale: float
+    runs: list[dict] = field(default_factory=list)
+
+    def size(self, n: int) -> int:
+        return max(100, round(n * self.scale))
+
+    def cached(self, name: str, write: Callable[[Path], object]) -> Path:
+        path, partial = self.scratch / name, self.scratch / "partial"
+        if not path.exists():
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            write(partial / name)
+            (partial / name).rename(path)
+        return path
+
+    def source(self, kind: str, n: int) -> Path:
+        write, suffix = INPUTS[kind]
+        return self.cached(f"{kind.split()[0]}_{n}{suffix}", lambda path: write(path, n))
+
+    def record(self, what: str, program: str, times: np.ndarray, costs: dict[str, float]) -> float:
+        error = gb.metrics.misordered(large.true_times(len(times)), np.nan_to_num(times))
+        self.runs.append(
+            {"input": f"{len(times):,} {what}", "program": program, "misordered (%)": error} | costs
+        )
+        return error
+
+    def order(self, program: str, kind: str, n: int, **environment: str) -> Cost:
+        """One whole process, from the input file to the written result."""
+        source, target = self.source(kind, self.size(n)), self.scratch / "ordered.h5ad"
+        if program == "scanpy":
+            command, key = [sys.executable, "-m", "benchmarks.peers", source, ROOT, target], "dpt_pseudotime"
+        else:
+            root = ROOT + ".png" * source.is_dir()
+            command, key = [GMNBIO, "order", source, "-o", target, "--root", root], "gmn_pseudotime"
+        cost = measure(*command, **environment)
+        with h5py.File(target) as file:
+            times = anndata.io.read_elem(file["obs"])[key].sort_index().to_numpy()
+        target.unlink()
+        label = " ".join([*(f"{name}={value}" for name, value in environment.items()), program])
+        self.record(kind, label, times, dict(zip(["seconds", "CPU seconds", "peak GB"], cost, strict=True)))
+        return cost
+
+
+def prepared(bench: Bench) -> Iterator[Figure]:
+    n = bench.size(100_000)
+    cells = bench.source("cells", n)
+    source = bench.cached(
+        f"components_{n}.npy", lambda path: np.save(path, peers.prepare(anndata.read_h5ad(cells), "counts"))
+    )
+    seconds, errors = {}, {}
+    for program in ("scanpy", "gmnbio"):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            calls = process.submit(time_calls, program, source).result()
+        for call, (elapsed, times) in zip(("first", "second"), calls, strict=True):
+            seconds[program, call] = elapsed
+            errors[program] = bench.record(
+                "prepared cells", f"{program}, {call} call", times, {"seconds": elapsed}
+            )
+    for call, target in (("first", "at least 15"), ("second", "")):
+        speed = seconds["scanpy", call] / seconds["gmnbio", call]
+        yield f"times faster than neighbours plus DPT, {call} call", speed, target
+    yield "errors over DPT's", errors["gmnbio"] / errors["scanpy"], "at most 1"
+
+
+def counts(bench: Bench) -> Iterator[Figure]:
+    theirs, ours = (bench.order(program, "cells", 100_000) for program in ("scanpy", "gmnbio"))
+    yield "times faster than scanpy, file to file", theirs.seconds / ours.seconds, "at least 4"
+    yield "memory over scanpy's", ours.gigabytes / theirs.gigabytes, "at most 0.33"
+
+
+def growth(bench: Bench, kind: str, n: int) -> Iterator[Figure]:
+    tenth, whole = (bench.order("gmnbio", kind, size) for size in (n // 10, n))
+    yield "time over that of a tenth of the samples", whole.seconds / tenth.seconds, "at most 12"
+    yield "peak GB", whole.gigabytes, "under 4"
+
+
+def small(bench: Bench) -> Iterator[Figure]:
+    theirs, ours = (min(bench.order(name, "cells", 500) for _ in range(2)) for name in ("scanpy", "gmnbio"))
+    yield "times faster than scanpy, the better of two runs each", theirs.seconds / ours.seconds, "at least 1"
+    yield "seconds for `gmnbio --help`", measure(GMNBIO, "--help").seconds, "instant"
+
+
+def threads(bench: Bench) -> Iterator[Figure]:
+    cost = bench.order("gmnbio", "cells", 10_000, OMP_NUM_THREADS="1")
+    yield "cores used when limited to one thread", cost.cpu_seconds / cost.seconds, "at most 1"
+
+
+CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "prepared": prepared,
+    "counts": counts,
+    "million": lambda bench: growth(bench, "cells", 1_000_000),
+    "catalog": lambda bench: growth(bench, "catalog rows", 1_000_000),
+    "images": lambda bench: growth(bench, "images", 20_000),
+    "small": small,
+    "threads": threads,
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every number of samples")
+    parser.add_argument("--scratch", type=Path, default=Path("results/speed"), help="keeps the inputs")
+    options = parser.parse_args(arguments)
+
+    bench, figures = Bench(options.scratch, options.scale), []
+    try:
+        for name in options.cases:
+            figures += [
+                {"case": name, "figure": figure, "measured": value, "target": target}
+                for figure, value, target in CASES[name](bench)
+            ]
+    finally:  # one failed case does not cost the minutes that the others took
+        print_table("Runs", bench.runs, decimals=2)
+        print_table("Figures", figures, decimals=2)
+
+
+if __name__ == "__main__":
+    main()
