@@ -63,15 +63,12 @@ def evaluate(
         notes.append(f"{result.given.sum():,} samples whose time the fit was told are not scored.")
     if len(scored) > MOST_SCORED:
         notes.append(f"Scores come from a seeded random {MOST_SCORED:,} of the samples.")
-    if len(refit.rows) < len(result.kept) and (truth is not None or others is None):
-        repeats = "Further seeds" if truth is None else "Baselines"
-        notes.append(f"{repeats} were fitted and scored on a seeded random {len(refit.rows):,} samples.")
 
     def pick(time: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = subsample(scored[np.isfinite(time + reference)[scored]], MOST_SCORED, seed)
         return reference[rows], time[rows]
 
-    directed = len(refit.roots) > 0 or bool(result.given.any())
+    directed = "root" in result.params or "time_key" in result.params
     compared = {
         name: {"agreement": _agreement(*pick(time, result.time), result.cyclic, directed), "scores": {}}
         for name, time in runs.items()
@@ -92,6 +89,9 @@ def evaluate(
                     "Without a root the direction is arbitrary; here it runs against the truth. Reversed, "
                     f"the order would misorder {100 - scores['gmn']['misordered']['value']:.1f}% of pairs."
                 )
+    if len(refit.rows) < len(result.kept) and (scores or (runs and others is None)):
+        repeats = "Baselines" if scores else "Further seeds"
+        notes.append(f"{repeats} were fitted and scored on a seeded random {len(refit.rows):,} samples.")
     return {
         "n_samples": adata.n_obs,
         "kind": result.kind,

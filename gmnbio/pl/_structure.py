@@ -17,7 +17,7 @@ from gmnbio.pl._canvas import INK, Save, canvas, dots, dotted_rows, label, time_
 # Astronomers draw bright stars at the top and hot ones on the left.
 _MAGNITUDE = re.compile(r"(?i:mag(?:nitude)?(?![a-z]))|^M_?[A-Za-z]$|(?i:^log_?g$)")
 _TEMPERATURE = re.compile(r"t_?eff", re.IGNORECASE)
-_MOST_WAYPOINTS = 24
+_MOST_WAYPOINTS = 30
 
 
 def order(
@@ -110,7 +110,9 @@ def _catalog_plane(ax: Axes, result: Ordered, rows: np.ndarray) -> np.ndarray:
 
 def _arrow(ax: Axes, points: np.ndarray, closed: bool) -> None:
     """A smooth line through the medians of successive groups of ``points``."""
-    groups = np.array_split(points, int(np.clip(np.sqrt(len(points)), 2, _MOST_WAYPOINTS)))
+    groups = np.array_split(
+        points, int(np.clip(2.5 * np.sqrt(len(points)), 2, min(len(points), _MOST_WAYPOINTS)))
+    )
     medians = np.array([np.median(group, axis=0) for group in groups])
     path = gaussian_filter1d(medians.repeat(4, axis=0), 2.5, axis=0, mode="wrap" if closed else "nearest")
     path = np.vstack([path, path[:closed]])

@@ -42,9 +42,7 @@ def trends(
     result = Ordered(adata, key)
     table = _on_branch(significant(result), branch).head(n).sort_values("peak_time", kind="stable")
     with canvas(ax, show, save, (5, 1.3 + 0.15 * len(table))) as ax:
-        values = _curves(result, table)[1]
-        values -= np.nanmin(values, axis=1, keepdims=True)
-        values /= np.nanmax(values, axis=1, keepdims=True)
+        values = _to_range(_curves(result, table)[1])
         image = ax.imshow(
             values, cmap="magma", aspect="auto", interpolation="nearest", extent=(0, 1, len(table), 0)
         )
@@ -80,10 +78,11 @@ def curves(
             )
     with canvas(ax, show, save) as ax:
         grid, values = _curves(result, table)
-        lines = ax.plot(grid, values.T, linewidth=2)
+        unlike = result.values == "catalog" and len(table) > 1  # each column has a unit of its own
+        lines = ax.plot(grid, (_to_range(values) if unlike else values).T, linewidth=2)
         names = [label(name, 18) for name in table["feature"]]
         ax.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
-        ax.set_ylabel("normalised value")
+        ax.set_ylabel("share of its range" if unlike else "normalised value")
         _name_axes(ax, result, table)
     return ax
 
@@ -108,6 +107,11 @@ def _on_branch(table: pd.DataFrame, branch: str | None) -> pd.DataFrame:
 def _curves(result: Ordered, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     stored = result.adata.uns[f"{result.key}_trends"]
     return stored["grid"], stored["curves"][table.index]
+
+
+def _to_range(values: np.ndarray) -> np.ndarray:
+    above = values - np.nanmin(values, axis=1, keepdims=True)
+    return above / np.maximum(np.nanmax(above, axis=1, keepdims=True), np.finfo(above.dtype).tiny)
 
 
 def _name_axes(ax: Axes, result: Ordered, table: pd.DataFrame) -> None:
