@@ -42,32 +42,27 @@ class Dataset:
         return next(iter(self.runs.values())).settings
 
 
-def check(record: Mapping[str, Any], schema: Mapping[str, Any], where: str) -> None:
-    """Raise a one-line error if `record` does not fit `schema`."""
-    error = best_match(Draft202012Validator(schema).iter_errors(record))
-    if error is None:
-        return
-    where = ": ".join([where, *map(str, error.absolute_path)])
-    if error.validator != "additionalProperties":
-        raise InputError(f"{where}: {error.message}.")
-    known = list(error.schema["properties"])
-    unknown = next(str(key) for key in error.instance if key not in known)
-    close = get_close_matches(unknown.lower(), known, 1)
-    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}."
-    raise InputError(f"{where}: unknown setting {unknown!r}; {remedy}")
+def read_config(config: Mapping[str, Any], schema: Mapping[str, Any]) -> Settings:
+    """`config`, with the schema's default for each key that is absent or empty."""
+    filled = dict(config)
+    for key, rule in schema["properties"].items():
+        if filled.get(key) is None:
+            filled[key] = rule["default"]
+    _check(filled, schema, "config")
+    return filled
 
 
 def read_datasets(config: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Dataset]:
     """The sheet's datasets by folder name. A row overrules `defaults`, and `per_dataset` a row."""
     rows = _read_sheet(config["datasets"], schema)
-    check(config["defaults"], schema, "config: defaults")
+    _check(config["defaults"], schema, "config: defaults")
     per_dataset = {str(name): dict(settings) for name, settings in config["per_dataset"].items()}
     _check_listed(per_dataset, rows, "config: per_dataset")
     datasets = {}
-    for folder, title in file_names(rows, "datasets").items():
+    for folder, title in _file_names(rows, "datasets").items():
         own = per_dataset.get(title, {})
         sweep = own.pop("sweep", config["sweep"])
-        check(own, schema, f"config: per_dataset: {title}")
+        _check(own, schema, f"config: per_dataset: {title}")
         settings = {**config["defaults"], **rows[title], **own}
         for key in ("path", "metadata"):
             if key in settings:
@@ -95,7 +90,7 @@ def read_transfers(config: Mapping[str, Any], datasets: Mapping[str, Dataset]) -
     return groups
 
 
-def file_names(titles: Iterable[str], what: str) -> dict[str, str]:
+def _file_names(titles: Iterable[str], what: str) -> dict[str, str]:
     """Each title under a name that is safe as a file's."""
     named: dict[str, str] = {}
     for title in titles:
@@ -104,6 +99,21 @@ def file_names(titles: Iterable[str], what: str) -> dict[str, str]:
             raise InputError(f"The {what} {named[name]!r} and {title!r} would share their files; rename one.")
         named[name] = title
     return named
+
+
+def _check(record: Mapping[str, Any], schema: Mapping[str, Any], where: str) -> None:
+    """Raise a one-line error if `record` does not fit `schema`."""
+    error = best_match(Draft202012Validator(schema).iter_errors(record))
+    if error is None:
+        return
+    where = ": ".join([where, *map(str, error.absolute_path)])
+    if error.validator != "additionalProperties":
+        raise InputError(f"{where}: {error.message}.")
+    known = list(error.schema["properties"])
+    unknown = next(str(key) for key in error.instance if key not in known)
+    close = get_close_matches(unknown.lower(), known, 1)
+    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}."
+    raise InputError(f"{where}: unknown setting {unknown!r}; {remedy}")
 
 
 def _check_listed(titles: Iterable[str], listed: Mapping[str, Any], where: str) -> None:
@@ -117,13 +127,13 @@ def _read_sheet(path: str, schema: Mapping[str, Any]) -> dict[str, Settings]:
         "properties": dict.fromkeys(["name", *schema["properties"]], True),
         "additionalProperties": False,
     }
-    check(dict.fromkeys(sheet.columns), columns, f"{path}: header")
+    _check(dict.fromkeys(sheet.columns), columns, f"{path}: header")
     rows: dict[str, Settings] = {}
     for number, cells in enumerate(sheet.to_dict("records"), 1):
         row = {key: _typed(text, schema["properties"].get(key, {})) for key, text in cells.items() if text}
-        check(row, {"required": ["name", "path"]}, f"{path}: row {number}")
+        _check(row, {"required": ["name", "path"]}, f"{path}: row {number}")
         title = str(row.pop("name"))
-        check(row, schema, f"{path}: {title}")
+        _check(row, schema, f"{path}: {title}")
         if title in rows:
             raise InputError(f"{path}: two datasets are named {title!r}; rename one.")
         rows[title] = row
@@ -145,7 +155,7 @@ def _runs(
     points: list[Settings] = [{}]
     for values in product(*sweep.values()):
         point = dict(zip(sweep, values, strict=True))
-        check(point, schema, "config: sweep")
+        _check(point, schema, "config: sweep")
         current = {key: settings.get(key, schema["properties"][key].get("default")) for key in point}
         if changes := {key: value for key, value in point.items() if value != current[key]}:
             points.append(changes)
@@ -155,7 +165,7 @@ def _runs(
         features = _label({key: point[key] for key in PREPARING if key in point}) or "main"
         title = ", ".join(f"{key} {value}" for key, value in changes.items())
         runs[_label(changes)] = Run(title, UNSAFE.sub("_", features), {**settings, **changes})
-    return {name: runs[label] for name, label in file_names(runs, "runs").items()}
+    return {name: runs[label] for name, label in _file_names(runs, "runs").items()}
 
 
 def _label(point: Settings) -> str:

@@ -26,7 +26,7 @@ def read(tmp_path, monkeypatch):
     def read(sheet=SHEET, **changes):
         Path("sheet.tsv").write_bytes(sheet if isinstance(sheet, bytes) else sheet.encode())
         config = load("config/config.yaml") | {"datasets": "sheet.tsv"} | changes
-        project.check(config, CONFIG_SCHEMA, "config")
+        config = project.read_config(config, CONFIG_SCHEMA)
         datasets = project.read_datasets(config, DATASET_SCHEMA)
         project.read_transfers(config, datasets)
         return datasets
@@ -95,6 +95,10 @@ def test_a_mistake_is_named_in_one_line(read, sheet, config, cause):
     with pytest.raises(InputError, match=cause) as error:
         read(sheet, **config)
     assert "\n" not in str(error.value)
+
+
+def test_an_empty_key_takes_its_default(read):
+    assert read(sweep=None, per_dataset=None, cluster=None, seeds=None) == read(seeds=[0])
 
 
 def test_the_more_particular_setting_wins(read):

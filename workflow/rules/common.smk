@@ -23,7 +23,7 @@ def schema(name):
 
 
 try:
-    project.check(config, schema("config"), "config")
+    config.update(project.read_config(config, schema("config")))
     DATASETS = project.read_datasets(config, schema("dataset"))
     TRANSFERS = project.read_transfers(config, DATASETS)
 except InputError as error:

@@ -43,5 +43,5 @@ def request(reads_input=False, trains=False):
         "device": config["device"] if trains else None,
     }
     if on_gpu:
-        resources |= {"gpu": 1} if cluster["gpu_request"] == "gpus" else {"gres": "gpu:1"}
+        resources |= {"gres": "gpu:1"} if cluster.get("gpu_request") == "gres" else {"gpu": 1}
     return {name: value for name, value in resources.items() if value}
