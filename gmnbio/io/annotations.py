@@ -1,8 +1,9 @@
 """Ids, metadata, cuts and the user's choice of columns, for an AnnData from any format."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -36,23 +37,27 @@ def id_columns(metadata: pd.DataFrame) -> dict[str, pd.Index]:
 def join_metadata(adata: AnnData, metadata: pd.DataFrame, path: Path, notes: list[str]) -> None:
     """Add the columns of `metadata` to ``obs``, matching rows by whichever id column fits best."""
     is_file = adata.uns["gmn_input"]["kind"] == "images"
-    candidates = id_columns(metadata)
-    # R rewrites "A-1" as "A.1" in a header, and lists of images often leave out the folder or the ending.
-    for spell in (
-        str,
-        (lambda id_: PurePosixPath(id_).stem) if is_file else (lambda id_: re.sub(r"\W", ".", id_)),
-    ):
-        ids = adata.obs_names.map(spell)
-        matched = {name: ids.isin(keys.map(spell)).sum() for name, keys in candidates.items()}
-        best = max(matched, key=matched.__getitem__)
-        if matched[best]:
-            break
-    else:
-        raise InputError(
-            f"No id in {path} ({names.listed(candidates[best][:2])}, ...) names a sample "
-            f"({names.listed(adata.obs_names[:2])}, ...); put the ids in its first column, or check `id_column`."
+
+    def loosely(id_: str) -> str:
+        # R rewrites "A-1" as "A.1", macOS splits off accents, and lists of images leave out folder or ending.
+        plain = unicodedata.normalize("NFC", id_)
+        return (
+            re.sub(r".*[/\\]|\.[a-z]{3,4}$", "", plain, flags=re.I) if is_file else re.sub(r"\W", ".", plain)
         )
-    rows = metadata.assign(**{best: candidates[best].map(spell)}).drop_duplicates().set_index(best)
+
+    candidates = id_columns(metadata)
+    best, ids, keys, n_matched = _best_match(adata.obs_names, candidates)
+    if not n_matched or (n_matched < adata.n_obs and not keys.isin(ids).all()):
+        loose = _best_match(ids.map(loosely), {name: keys.map(loosely) for name, keys in candidates.items()})
+        if loose[-1] > n_matched and loose[1].nunique() == ids.nunique():
+            best, ids, keys, n_matched = loose
+    if not n_matched:
+        raise InputError(
+            f"No id in {path} ({names.listed(keys[:2])}, ...) names a sample "
+            f"({names.listed(ids[:2])}, ...); put the ids in its first column, or check `id_column`."
+        )
+    rows = metadata.assign(**{best: keys})
+    rows = (rows if keys.is_unique else rows.drop_duplicates()).set_index(best)
     rows = rows[rows.index.isin(ids)]
     if not rows.index.is_unique:
         twice = rows.index[rows.index.duplicated()][0]
@@ -62,31 +67,35 @@ def join_metadata(adata: AnnData, metadata: pd.DataFrame, path: Path, notes: lis
             notes.append(f"The input has its own column {name!r}; the metadata's is {name + '_metadata'!r}.")
             name += "_metadata"
         adata.obs[name] = column.array
-    notes.append(f"{path.name} has a row for {matched[best]:,} of the {adata.n_obs:,} samples.")
+    notes.append(f"{path.name} has a row for {n_matched:,} of the {adata.n_obs:,} samples.")
+
+
+def _best_match(ids: pd.Index, candidates: dict[str, pd.Index]) -> tuple[str, pd.Index, pd.Index, int]:
+    matched = {name: int(ids.isin(keys).sum()) for name, keys in candidates.items()}
+    best = max(matched, key=matched.__getitem__)
+    return best, ids, candidates[best], matched[best]
 
 
 def column(adata: AnnData, spelling: str, setting: str) -> pd.Series:
-    """An annotation, or else a column of the matrix."""
+    """An annotation, or else a column of the matrix, under its own name."""
     name = names.Finder(adata.obs).first(spelling) if spelling not in adata.var_names else None
     name = name or names.Finder([*adata.obs, *adata.var_names]).require(spelling, setting)
     if name in adata.obs:
         return adata.obs[name]
     position = adata.var_names.get_loc(name)
     values = adata.X[:, position : position + 1]
-    return pd.Series(
-        (values.toarray() if sparse.issparse(values) else values).ravel(), adata.obs_names, name=name
-    )
+    dense = values.toarray() if sparse.issparse(values) else values
+    return pd.Series(dense.ravel(), adata.obs_names, name=name)
 
 
 def ensure_annotations(adata: AnnData, wanted: Sequence[str], features: Sequence[str]) -> None:
     """See that ``obs`` has each of `wanted` as spelt, and that truth and time stay out of the features."""
-    in_matrix = [name for name in adata.var_names if len(name) <= 5 and names.TRUTH_OR_TIME.fullmatch(name)]
-    for spelling in [*wanted, *in_matrix]:
+    for spelling in [*wanted, *filter(names.TRUTH_OR_TIME.fullmatch, adata.var_names)]:
+        values = column(adata, spelling, "the settings")
         if spelling not in adata.obs:
-            adata.obs[spelling] = column(adata, spelling, "the settings")
-        source = spelling if spelling in adata.var_names else adata.obs[spelling].name
-        if source in adata.var_names and not features:
-            adata.var["gmn_feature"] = adata.var.get("gmn_feature", True) & (adata.var_names != source)
+            adata.obs[spelling] = values
+        if values.name in adata.var_names and not features:
+            adata.var["gmn_feature"] = adata.var.get("gmn_feature", True) & (adata.var_names != values.name)
 
 
 def mark_features(adata: AnnData, features: Sequence[str]) -> None:

@@ -13,13 +13,15 @@ from gmnbio.errors import InputError
 from gmnbio.io import cells, limits, names
 from gmnbio.io.catalogs import read_astropy
 from gmnbio.io.options import Options, described
-from gmnbio.io.pixels import MAX_CHANNELS, from_images, shrink
+from gmnbio.io.pixels import MAP_ABOVE_BYTES, MAX_CHANNELS, from_images, is_ready, shrink
 from gmnbio.io.text import Table
 
 
 def read_numpy(path: Path, options: Options) -> AnnData | Table:
     """Read an .npy or an .npz. Pickled objects in them are never loaded."""
-    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    loaded = np.load(
+        path, mmap_mode="r" if path.stat().st_size > MAP_ABOVE_BYTES else None, allow_pickle=False
+    )
     if isinstance(loaded, np.ndarray):
         return _from_arrays(path, {path.stem: loaded}, options)
     with loaded:
@@ -63,15 +65,14 @@ def read_fits(path: Path, options: Options) -> AnnData | Table:
                     f"The table in extension {file.index(hdu)} was read; `key` chooses another."
                 )
             return table
-        alike = [
-            other
-            for other in file
-            if other.is_image and len(other.shape) == 2 and other.name in (hdu.name, "PRIMARY")
-        ]
-        if len(hdu.shape) == 2 and len(alike) > 1 and options.key is None:
-            return from_images(
-                (shrink(np.array(other.data), options.image_size) for other in alike), options.image_size
-            )
+        if len(hdu.shape) == 2 and options.key is None:
+            # A frame an extension; those of other names hold the errors and masks.
+            alike = [
+                h for h in file if h.is_image and len(h.shape) == 2 and h.name in (hdu.name, "PRIMARY", "")
+            ]
+            if len(alike) > 1:
+                size = options.image_size
+                return from_images((shrink(np.array(frame.data), size) for frame in alike), size)
         if len(hdu.shape) == 2 and hdu.header.get("CTYPE1", "").startswith(("RA", "GLON")):
             raise InputError(f"{path} is a single image; give the folder that holds the images.")
         if len(hdu.shape) == 2 and "CRVAL1" in hdu.header:
@@ -151,8 +152,7 @@ def _from_stack(path: Path, stack: Any, obs: pd.DataFrame, size: int) -> AnnData
         raise InputError(
             f"{path} is a single colour image; give a stack of images, or the folder that holds them."
         )
-    if max(shape) <= size and stack.dtype != bool and (stack.ndim == 3 or stack.shape[3] in (1, 3)):
-        whole = np.array(stack) if isinstance(stack, np.memmap) else np.asarray(stack)
-        return from_images(whole.reshape(len(whole), *shape, -1), size, obs)
+    if is_ready(stack, size):
+        return from_images(np.asanyarray(stack).reshape(len(stack), *shape, -1), size, obs)
     images = (np.moveaxis(image, 0, 2) if channels_first else image for image in stack)
     return from_images((shrink(image, size) for image in images), size, obs)

@@ -64,8 +64,9 @@ def add_colour_and_magnitude(table: Table) -> np.ndarray:
             table.frame[name], table.units[name] = values, "mag"
     if bad.any():
         table.notes.append(
-            f"{bad.sum():,} parallaxes are missing, not positive or under {MIN_PARALLAX_OVER_ERROR} times their "
-            "error; those stars have no absolute magnitude, are left out of the fit and are placed by colour."
+            f"{bad.sum():,} parallaxes are missing, not positive or under {MIN_PARALLAX_OVER_ERROR} times "
+            "their error; those stars have no absolute magnitude, are left out of the fit and are placed "
+            "by colour."
         )
     return np.isnan(colour + absolute)
 

@@ -38,9 +38,9 @@ def read_astropy(source: Any, path: Path, **arguments: Any) -> Table:
     with warnings.catch_warnings(action="ignore", category=AstropyWarning):
         table = AstropyTable.read(source, **arguments)
     limits.check_shape(path, len(table))
-    units = {
-        c.info.name: str(c.unit) for c in table.itercols() if str(getattr(c, "unit", None) or "").strip("-")
-    }
+    # CDS writes "---" for no unit, and "dex(---)" for the logarithm of a ratio.
+    spelt = {column.info.name: str(getattr(column, "unit", None) or "") for column in table.itercols()}
+    units = {name: unit.replace("(---)", "") for name, unit in spelt.items() if unit.strip("-")}
     labels = {
         column.info.name
         for column in table.itercols()

@@ -40,9 +40,7 @@ def _on_disk(matrix: h5py.Group | h5py.Dataset) -> Any:
 
 
 def _check_size(path: Path, matrix: Any) -> None:
-    limits.check_shape(
-        path, *(matrix.attrs.get("shape", getattr(matrix, "shape", None)) if matrix is not None else ())
-    )
+    limits.check_shape(path, *(matrix.shape if hasattr(matrix, "shape") else matrix.attrs.get("shape", [0])))
 
 
 def read_zarr(path: Path) -> AnnData:
@@ -132,5 +130,8 @@ def _genes_only(adata: AnnData) -> AnnData:
 
 
 def _as_cells(adata: AnnData) -> AnnData:
-    """Data that gmnbio wrote keep their kind, and any other are taken for cells."""
-    return described(adata, **{"kind": "cells", **adata.uns.get("gmn_input", {})})
+    """Data that gmnbio wrote keep their kind; others are cells unless their names say otherwise."""
+    kind = names.kind_of(adata.var_names, adata.var_names)
+    return described(
+        adata, **{"kind": "cells" if kind == "table" else kind, **adata.uns.get("gmn_input", {})}
+    )

@@ -16,8 +16,11 @@ from gmnbio.io.text import Table
 NARROW = 60
 # With sky positions among them, more measurements than this are an archive's and not a selection.
 _MAX_BESIDE_POSITIONS = 20
-_NUMBER_LIKE = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d ,']*\.?\d*|[\d.]*,\d+|\.\d+)([eEdD][-+]?\d+)?%?")
-_EMPTY = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "None", *MISSING]
+# Also as accountants and typesetters write them: such a column is refused, not passed over as text.
+_NUMBER_LIKE = re.compile(r"[-+(\N{MINUS SIGN}]?[.,]?\d[\d\s.,']*([eEdD][-+]?\d+)?[-%)]?")
+_NOT_A_QUANTITY = re.compile(r"0\d+|\d{16,}|[-+]?\d\d? \d\d( \d\d)?(\.\d*)?|\d+\.\d\d?\.\d+")
+# With more features than this, they are not examined one by one.
+_MANY = 200
 
 
 def numbers(table: Table, name: str) -> pd.Series:
@@ -26,8 +29,9 @@ def numbers(table: Table, name: str) -> pd.Series:
     if is_numeric_dtype(column):
         return column
     text = column.astype(str).str.strip()
-    empty = column.isna() | text.isin(_EMPTY)
-    values = pd.to_numeric(text.str.replace(table.decimal, ".").mask(empty), errors="coerce")
+    empty = column.isna() | text.isin(MISSING)
+    plain = text.str.replace(table.decimal, ".").str.replace("\N{MINUS SIGN}", "-")
+    values = pd.to_numeric(plain.mask(empty), errors="coerce")
     if (wrong := values.isna() & ~empty).any():
         row = int(wrong.argmax())
         raise InputError(
@@ -38,10 +42,10 @@ def numbers(table: Table, name: str) -> pd.Series:
 
 
 def mostly_numbers(values: pd.Series) -> bool:
-    """Whether text is a series of numbers with a few slips, rather than labels or padded ids."""
+    """Whether text is a series of numbers with a few slips, rather than labels, ids, coordinates or dates."""
     some = values.iloc[:: len(values) // 200 + 1].dropna().astype(str).str.strip()
-    some = some[~some.isin(_EMPTY)]
-    if some.str.fullmatch(r"0\d+|\d{16,}").any():
+    some = some[~some.isin(MISSING)]
+    if some.str.fullmatch(_NOT_A_QUANTITY).any():
         return False
     return bool(len(some)) and some.str.fullmatch(_NUMBER_LIKE).mean() >= 0.75
 
@@ -55,17 +59,18 @@ def find_ids(table: Table, id_column: str | None) -> str | None:
     sure = finder.first(*names.SURE_IDS)
     if sure and sure != names.UNNAMED:
         return sure
-    likely = [name for name in frame.columns[:NARROW] if names.ID.fullmatch(name) or name in table.labels]
-    first = frame.columns[0]
+    first, last = frame.columns[[0, -1]]
+    edges = [*frame.columns[:NARROW], last]
     if names.FEATURE_HEADING.fullmatch(first):
         return first
+    likely = [name for name in edges if names.ID.fullmatch(name) or name in table.labels]
     if (
         frame[first].dtype == object
         and not names.ANNOTATION.fullmatch(first)
         and not mostly_numbers(frame[first])
     ):
         likely.append(first)
-    if sure and _counts_rows(pd.to_numeric(frame[sure], errors="coerce")):
+    if sure and len(likely) > 1 and _counts_rows(pd.to_numeric(frame[sure], errors="coerce")):
         likely.sort(key=lambda name: name == sure)  # Row numbers that pandas or R wrote give way to names.
     return next((name for name in likely if frame[name].dtype.kind != "f" and frame[name].is_unique), sure)
 
@@ -74,12 +79,13 @@ def as_ids(column: pd.Series) -> pd.Index:
     """Ids as exact text; a row without one gets its number."""
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
-    ids = column.to_numpy(object, na_value="")
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return pd.Index(list(map(str, column.tolist())), dtype=object)
+    ids = column.to_numpy(object, na_value="", copy=True)
     if pd.api.types.infer_dtype(ids) != "string":
         ids = np.array([str(value) for value in ids], object)
-    if (blank := np.flatnonzero(ids == "")).size:
-        ids = ids.copy()
-        ids[blank] = [str(row) for row in blank]
+    blank = np.flatnonzero(~ids.astype(bool))
+    ids[blank] = [str(row) for row in blank]
     return pd.Index(ids, dtype=object)
 
 
@@ -95,11 +101,11 @@ def measurements(table: Table, aside: Collection[str]) -> list[str]:
         elif dtype == "object" and mostly_numbers(frame[name]):
             frame[name] = numbers(table, name)
             found.append(name)
-    if len(found) > 3 * NARROW:
+    if len(found) > _MANY:
         return found[1:] if _counts_rows(frame[found[0]]) else found
     errors = set(find_errors(frame.columns, found, {}).values())
     found = [name for name in found if name not in errors and not _counts_rows(frame[name])]
-    if kind_of(table, found) != "catalog":
+    if names.kind_of(found, frame.columns) != "catalog":
         return found
     return [name for name in found if not _is_flag_or_key(frame[name])]
 
@@ -118,23 +124,9 @@ def _is_flag_or_key(column: pd.Series) -> bool:
     return all(part.dropna().isin([0, 1]).all() for part in (column.iloc[:100], column))
 
 
-def kind_of(table: Table, features: Sequence[str]) -> str:
-    """The kind of data, by the columns' names alone, so that every format of one table agrees."""
-    if names.wavelengths(features):
-        return "spectra"
-    if names.are_genes(features):
-        return "cells"
-    columns = table.frame.columns
-    return (
-        "catalog"
-        if names.share(names.ASTRONOMICAL, columns) + names.share(names.ERROR, columns) >= 0.1
-        else "table"
-    )
-
-
 def check_unambiguous(table: Table, features: Sequence[str], kind: str) -> None:
     """Refuse a catalog that measures too many different things for one order to mean anything."""
-    has_positions = any(names.LONGITUDE.fullmatch(name) for name in features[: 3 * NARROW])
+    has_positions = any(names.LONGITUDE.fullmatch(name) for name in features[:_MANY])
     if kind == "catalog" and len(features) > (_MAX_BESIDE_POSITIONS if has_positions else NARROW):
         raise InputError(
             f"This catalog has {table.frame.shape[1]} columns, and which of them to order by is not clear; "
@@ -146,15 +138,14 @@ def find_errors(
     columns: Collection[str], features: Sequence[str], given: Mapping[str, str]
 ) -> dict[str, str]:
     """For each feature that has one, the column of its measurement errors."""
-    finder, found = names.Finder(columns), {}
-    if (
-        len(columns) > len(features)
-        and finder.first(*names.error_spellings(features[0] if features else ""))
-        or (len(features) <= 3 * NARROW)
-    ):
-        found = {name: error for name in features if (error := finder.first(*names.error_spellings(name)))}
-    for name, error in given.items():
-        found[names.Finder(features).require(name, "`errors`, among the features")] = finder.require(
-            error, "`errors`"
-        )
+    finder = names.Finder(columns)
+
+    def error_of(name: str) -> str | None:
+        return finder.first(*names.error_spellings(name))
+
+    searched = features if len(features) <= _MANY or error_of(features[0]) else []
+    found = {name: error for name in searched if (error := error_of(name))}
+    for spelling, error in given.items():
+        feature = names.Finder(features).require(spelling, "`errors`, among the features")
+        found[feature] = finder.require(error, "`errors`")
     return found

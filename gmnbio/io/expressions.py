@@ -1,4 +1,4 @@
-"""Arithmetic and comparisons on columns. Expressions come from configs, so they are walked, never executed."""
+"""Arithmetic and comparisons on columns. Expressions come from configs: they are walked, never executed."""
 
 import ast
 import operator

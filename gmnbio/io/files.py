@@ -10,6 +10,7 @@ from uuid import uuid4
 from gmnbio.errors import InputError
 
 StrPath = str | os.PathLike[str]
+_PARTIAL = ".partial-"
 _COMPRESSED = {".bz2", ".fz", ".gz", ".xz", ".zip"}
 
 
@@ -46,11 +47,14 @@ def reading(path: Path) -> Iterator[None]:
 def atomic(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds, and is removed if it fails."""
     target = Path(path)
+    if target.name.startswith(_PARTIAL):  # Within another such block, which does the rest.
+        yield target
+        return
     # The same folder, so that the rename is atomic; the same ending, which writers take the format from.
-    partial = target.parent / f".partial-{uuid4().hex[:8]}.{target.name}"
+    partial = target.parent / f"{_PARTIAL}{uuid4().hex[:8]}.{target.name}"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        for left_by_a_kill in target.parent.glob(f".partial-????????.{glob.escape(target.name)}"):
+        for left_by_a_kill in target.parent.glob(f"{_PARTIAL}????????.{glob.escape(target.name)}"):
             left_by_a_kill.unlink(missing_ok=True)
         try:
             yield partial

@@ -4,27 +4,59 @@ import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
+from typing import Any
 
 import h5py
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, settings
 from anndata.abc import CSCDataset, CSRDataset
 from anndata.io import write_elem
 
 from gmnbio.io.cells import IN_MEMORY, ON_DISK
 
 
+class _QuietFile(FileIO):
+    """A file that keeps a failure to write for later: HDF5 crashes the process when it meets a full disk."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return memoryview(data).nbytes
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+
 @contextmanager
 def writable(path: Path) -> Iterator[h5py.File]:
     """Open `path` for writing, keeping what it holds."""
     path.touch()
-    # Through a Python file, a full disk raises OSError; HDF5's own driver is left unable to close the file.
-    with path.open("r+b") as stream, h5py.File(stream, "r+" if path.stat().st_size else "w") as file:
-        with warnings.catch_warnings():
+    stream = _QuietFile(path, "r+")
+    try:
+        with (
+            stream,
+            h5py.File(stream, "r+" if path.stat().st_size else "w") as file,
             # Abundances are named like [Fe/H]. Such columns are stored as nested groups, and read back whole.
+            settings.override(disallow_forward_slash_in_h5ad=False),
+            warnings.catch_warnings(),
+        ):
             warnings.filterwarnings("ignore", "Forward slashes")
             yield file
+    finally:
+        if stream.failure:
+            raise stream.failure
 
 
 def write_h5ad(adata: AnnData, path: Path) -> None:
@@ -54,7 +86,10 @@ def write_h5ad(adata: AnnData, path: Path) -> None:
 
 def _storable(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame` with dates, mixed columns and text with gaps as categories, which HDF5 can hold."""
-    frame = frame.copy(deep=False)
+    # A column C and a column C/N would be one path in the file, as an array and as a group.
+    paths = {name: name.split("/") for name in map(str, frame.columns) if "/" in name}
+    clashing = [name for name, parts in paths.items() if parts[0] in frame or "" in parts]
+    frame = frame.rename(columns={name: name.replace("/", "\N{DIVISION SLASH}") for name in clashing})
     for name, column in frame.items():
         if column.dtype.kind in "OMm" and column.dtype != "category":
             content = pd.api.types.infer_dtype(column, skipna=False)

@@ -1,8 +1,10 @@
 """Image files: folders of them, multi-page TIFF, GIF and video."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ from tqdm import tqdm
 from gmnbio.errors import InputError
 from gmnbio.io import limits, names
 from gmnbio.io.files import format_of, reading
-from gmnbio.io.pixels import fitted, from_images, resampled, shrink
+from gmnbio.io.pixels import MAP_ABOVE_BYTES, fitted, from_images, is_ready, resampled, shrink
 
 PILLOW = {".png", ".apng", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".pgm", ".ppm", ".pbm"}
 TIFF = {".tif", ".tiff"}
@@ -22,7 +24,6 @@ FITS = {".fits", ".fit", ".fts"}
 VIDEO = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg"}
 _PICTURES = PILLOW | TIFF | FITS
 _THUMBNAIL_FOLDERS = ("__MACOSX", "@eaDir")
-_MAP_ABOVE_BYTES = 2**29
 _IMAGES_A_TASK = 16
 
 
@@ -31,8 +32,8 @@ def read_folder(folder: Path, size: int) -> AnnData:
     files, others = _list_files(folder)
     if not files:
         raise InputError(
-            f"{folder} holds no images, 10x matrix or Zarr store ({names.listed(others, 5) or 'it is empty'}); "
-            "give the path of the data themselves."
+            f"{folder} holds no images, 10x matrix or Zarr store "
+            f"({names.listed(others, 5) or 'it is empty'}); give the path of the data themselves."
         )
     limits.check_shape(folder, len(files))
     tasks = [files[start : start + _IMAGES_A_TASK] for start in range(0, len(files), _IMAGES_A_TASK)]
@@ -81,7 +82,7 @@ def _list_files(folder: Path) -> tuple[list[str], list[str]]:
 def _planes(path: Path, size: int) -> list[np.ndarray]:
     with reading(path):
         if format_of(path) in PILLOW:
-            with Image.open(path) as image:
+            with _open(path) as image:
                 return [_from_pillow(image, size)]
         planes = list(frames(path, size))
         if len({plane.shape for plane in planes}) != 1:
@@ -91,15 +92,26 @@ def _planes(path: Path, size: int) -> list[np.ndarray]:
         return planes
 
 
-def frames(path: Path, size: int) -> Iterator[np.ndarray]:
+def frames(path: Path, size: int) -> Iterable[np.ndarray]:
     """The frames of one file, each scaled to `size` as it is read."""
     ending = format_of(path)
     if ending in PILLOW:
-        with Image.open(path) as image:
-            yield from (_from_pillow(frame.copy(), size) for frame in ImageSequence.Iterator(image))
-    else:
-        source = _tiff_frames if ending in TIFF else _fits_frames if ending in FITS else _video_frames
-        yield from (shrink(frame, size) for frame in source(path))
+        with _open(path) as image:
+            return [_from_pillow(frame.copy(), size) for frame in ImageSequence.Iterator(image)]
+    if ending not in TIFF:
+        return [shrink(frame, size) for frame in (_fits_frames if ending in FITS else _video_frames)(path)]
+    stacks = [
+        stack if is_ready(stack, size) else [shrink(frame, size) for frame in stack]
+        for stack in _tiff_stacks(path)
+    ]
+    return stacks[0] if len(stacks) == 1 else list(chain.from_iterable(stacks))
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    with Image.open(path) as image:
+        limits.check_pixels(path, (image.height, image.width))
+        yield image
 
 
 def _from_pillow(image: Image.Image, size: int) -> np.ndarray:
@@ -118,7 +130,7 @@ def _from_pillow(image: Image.Image, size: int) -> np.ndarray:
     return np.atleast_3d(np.asarray(image))
 
 
-def _tiff_frames(path: Path) -> Iterator[np.ndarray]:
+def _tiff_stacks(path: Path) -> Iterator[np.ndarray]:
     from tifffile import PHOTOMETRIC, TiffFile
 
     with TiffFile(path) as tiff:
@@ -127,8 +139,8 @@ def _tiff_frames(path: Path) -> Iterator[np.ndarray]:
             if page.is_reduced:
                 continue
             limits.check_pixels(path, (page.imagelength, page.imagewidth))
-            stack = series.asarray(out="memmap" if series.nbytes > _MAP_ABOVE_BYTES else None)
-            if page.photometric == PHOTOMETRIC.PALETTE and not tiff.is_imagej:
+            stack = series.asarray(out="memmap" if series.nbytes > MAP_ABOVE_BYTES else None)
+            if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and not tiff.is_imagej:
                 stack, axes = (page.colormap.T >> 8).astype(np.uint8)[stack], axes + "S"
             elif page.photometric == PHOTOMETRIC.MINISWHITE and stack.dtype.kind in "bu":
                 stack = ~stack
@@ -137,14 +149,14 @@ def _tiff_frames(path: Path) -> Iterator[np.ndarray]:
             image_axes = [axes.index(axis) for axis in "YXCS" if axis in axes]
             stack = np.moveaxis(stack, image_axes, range(-len(image_axes), 0))
             orientation = page.tags.valueof("Orientation", 1)
-            for index in np.ndindex(stack.shape[: -len(image_axes)]):
-                yield _upright(stack[index].reshape(page.imagelength, page.imagewidth, -1), orientation)
+            n_images = np.prod(stack.shape[: -len(image_axes)], dtype=int)
+            yield _upright(stack.reshape(n_images, page.imagelength, page.imagewidth, -1), orientation)
 
 
-def _upright(image: np.ndarray, orientation: int) -> np.ndarray:
+def _upright(stack: np.ndarray, orientation: int) -> np.ndarray:
     """Undo one of the eight orientations that TIFF and EXIF number."""
-    image = image.swapaxes(0, 1) if orientation > 4 else image
-    return image[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    stack = stack.swapaxes(1, 2) if orientation > 4 else stack
+    return stack[:, :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def _fits_frames(path: Path) -> Iterator[np.ndarray]:

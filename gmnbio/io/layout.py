@@ -9,8 +9,10 @@ from pathlib import Path
 from gmnbio.errors import InputError
 from gmnbio.io import names
 
-# Beside the spellings that pandas knows: astronomers' dashes, and spreadsheets' errors.
-MISSING = ["-", "--", "---", "?", ".", "na", "Null", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"]
+MISSING = [
+    *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "Null", "null", "None", "<NA>"),
+    *("-", "--", "---", "?", ".", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"),
+]
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|NA|NaN|nan")
 COMMENT = ("#", "```")
 SPACES = " "
@@ -44,18 +46,23 @@ def find_layout(path: Path, lines: list[str], decimal: str | None, as_text: bool
     header, notes = rows[start], []
     if start != content[0]:
         notes.append(f"The {start} lines above the column names were passed over.")
-    body = [i for i in content if i > start]
-    if not as_text and body and _is_data(header, rows[body[0]]):
-        body.insert(0, start)
-        commented = _cells(lines[start - 1].lstrip("# "), separator) if start else []
-        if len(commented) == len(header) and lines[start - 1].startswith("#"):
-            header = commented
-        else:
-            header = [f"column{i + 1}" for i in range(len(header))]
-            notes.append("The table has no header, so its columns were numbered.")
-    if not as_text and body and all(len(rows[i]) == len(header) + 1 for i in body[:-1] or body):
-        # R leaves the row names without a heading; other programs end each row with a separator.
-        header = ["", *header] if any(rows[i][-1] for i in body) else [*header, ""]
+    for i in range(start + 1, len(lines)):
+        if (
+            lines[i].startswith("#")
+            and len(cells := _cells(lines[i], separator)) >= len(header)
+            and _numbers(cells)
+        ):
+            rows[i] = cells  # No comment, but an id such as #12.
+    body = sorted(i for i in rows if i > start)
+    if not as_text and body:
+        if _is_data(header, rows[body[0]]):
+            body.insert(0, start)
+            above = lines[start - 1] if start else ""
+            header = _cells(above.lstrip("# "), separator)
+            if not above.startswith("#") or len(header) != len(rows[start]):
+                header = [f"column{i + 1}" for i in range(len(rows[start]))]
+                notes.append("The table has no header, so its columns were numbered.")
+        header = _widened(header, [rows[i] for i in body])
     units: Row = []
     if not as_text and len(body) > 1 and _is_units(rows[body[0]], rows[body[1]]):
         units = [unit.strip("[]() ") for unit in rows[body.pop(0)]]
@@ -101,16 +108,24 @@ def _header_line(rows: dict[int, Row]) -> int:
     if width == 2 and len(rows[min(rows)]) == 1 and min(rows) + 1 in rows:
         candidates.insert(0, min(rows))  # R's header over a single column.
     for line, below in pairwise(candidates):
+        may_be_r_header = 2 < len(rows[line]) == len(rows[below]) - 1
         stands_apart = filled[line] < filled[below] and rows[line][0] and line + 1 not in rows
         outdone = (
             len(set(rows[below]) - {""}) > len(set(rows[line]) - {""})
             and not _numbers(rows[below])
             and any(_numbers(rows[i]) for i in candidates if i > below)
-            and (len(rows[line]) != len(rows[below]) - 1 or len(rows[line]) <= 2)
         )
-        if not stands_apart and not outdone:
+        if may_be_r_header or not (stands_apart or outdone):
             return line
     return candidates[-1]
+
+
+def _widened(header: Row, rows: list[Row]) -> Row:
+    """R leaves the row names without a heading; other programs end each row with a separator."""
+    longer = [row for row in rows if len(row) == len(header) + 1]
+    if len(longer) * 2 <= len(rows):
+        return header
+    return ["", *header] if not header[-1] or any(row[-1] for row in longer) else [*header, ""]
 
 
 def _is_data(first: Row, second: Row) -> bool:
@@ -125,15 +140,16 @@ def _is_data(first: Row, second: Row) -> bool:
         return False
     values = [float(first[i].replace(",", ".").replace("NA", "nan")) for i in sorted(numeric)]
     counted = len(values) > 1 and values == list(range(len(values)))
-    return not counted and not (len(values) >= names.MIN_SPECTRUM and all(a < b for a, b in pairwise(values)))
+    rising = len(values) >= names.MIN_SPECTRUM and all(a < b for a, b in pairwise(values))
+    return not counted and not rising
 
 
 def _is_units(row: Row, below: Row) -> bool:
     """Whether `row` has words where numbers belong, and no id of its own."""
     numeric = _numbers(below)
-    has_words = any(row[i] and row[i] not in MISSING for i in numeric if i < len(row))
+    has_words = any(row[i] not in MISSING for i in numeric if i < len(row))
     has_id = 0 not in numeric and not re.fullmatch(r"-*|units?|[\[(].*", row[0], re.IGNORECASE)
-    return has_words and not has_id and not any(re.search(r"\d\d|^\d$", row[i]) for i in _numbers(row))
+    return has_words and not has_id and not _numbers(row)
 
 
 def _decimal_mark(path: Path, rows: list[Row]) -> str:

@@ -29,6 +29,7 @@ def read_model(path: StrPath) -> dict[str, Any]:
             )
         if (version := read_elem(file[f"{_GROUP}/format_version"])) > FORMAT_VERSION:
             raise InputError(
-                f"{path} has model format {version} and this gmnbio reads up to {FORMAT_VERSION}; upgrade gmnbio."
+                f"{path} has model format {version} and this gmnbio reads up to {FORMAT_VERSION}; "
+                "upgrade gmnbio."
             )
         return read_elem(file[_GROUP])

@@ -42,8 +42,9 @@ ANNOTATION = _pattern("|".join([ID.pattern, ERROR.pattern, _TIME, _BOOKKEEPING, 
 
 # Database ids, and families large enough to turn up in nearly any list of gene symbols.
 GENE = _pattern(
-    r"(ens[a-z]*[gt]|wbgene|fbgn|at[1-5]g|ercc-|loc|linc|[nx]m_)\d{4,}.*|mt-[a-z]+\d?|actb|gapdh|nanog|\d+[a-z]\d+rik|"
-    r"(rp[ls]|mrp[ls]|znf|zfp|slc|tmem|ccdc|fam|krt|col|sox|gata|klf|tbx|pou|pax|lhx|wnt|fgfr?|bmp|cdk|atp|eif|"
+    r"(ens[a-z]*[gt]|wbgene|fbgn|at[1-5]g|ercc-|loc|linc|[nx]m_)\d{4,}.*|mt-[a-z]+\d?|"
+    r"actb|gapdh|nanog|\d+[a-z]\d+rik|col\d+a\d|(unc|nhr|clec|ceh|flp|nlp|rpl|rps|let|lin)-\d+|"
+    r"(rp[ls]|mrp[ls]|znf|zfp|slc|tmem|ccdc|fam|krt|cd|sox|gata|klf|tbx|pou|pax|lhx|wnt|fgfr?|bmp|cdk|atp|eif|"
     r"(hox|fox|nduf|psm|ccn|hsp|tub)[a-z])\d{1,3}([a-z]\d*)?"
 )
 LONGITUDE = _pattern(r"_?(ra|ra_?(j2000|icrs|deg)|glon|elon|ecl_lon|lon|longitude)")
@@ -52,7 +53,8 @@ ASTRONOMICAL = _pattern(
     r"\[.+/.+\]|feh|source_id"
 )
 NUMBERED_FEATURE = _pattern(r"(gene|g|feature|feat|f|pc|dim|pixel|px)[\W_]?\d+")
-CELL = _pattern(r".*[acgt]{12}.*|(cell|c|sample|s|gsm|[se]rr)[\W_]?\d+")
+CELL = _pattern(r".*[acgt]{12}.*|(cell|c|gsm|[se]rr)[\W_]?\d+")
+SAMPLE = _pattern(rf"{CELL.pattern}|(sample|s)[\W_]?\d+")
 WAVELENGTH = _pattern(r"(?:w|wl|wave|lambda|flux)?[ _]?([1-9]\d*(?:\.\d+)?|0\.\d+) ?(?:a|aa|nm|um)?")
 
 # Fewer columns than this, named by numbers, are more likely bands or a count than a spectrum.
@@ -68,6 +70,22 @@ def share(pattern: re.Pattern[str], names: Sequence[str]) -> float:
 def are_genes(names: Sequence[str]) -> bool:
     """Whether these are names of genes. About a tenth of real symbols match, and other names hardly ever."""
     return share(GENE, names) >= 0.02
+
+
+def are_astronomical(columns: Sequence[str]) -> bool:
+    """Whether a tenth of these columns are a catalog's: positions, magnitudes, abundances or errors."""
+    return share(ASTRONOMICAL, columns) + share(ERROR, columns) >= 0.1
+
+
+def kind_of(features: Sequence[str], columns: Sequence[str], ids: Sequence[str] = ()) -> str:
+    """The kind of data, by names alone, so that every format of one table agrees."""
+    if wavelengths(features):
+        return "spectra"
+    if are_genes(features):
+        return "cells"
+    if are_astronomical(columns):
+        return "catalog"
+    return "cells" if share(CELL, ids) > 0.5 else "table"
 
 
 def wavelengths(names: Sequence[str]) -> list[float] | None:

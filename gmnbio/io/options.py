@@ -7,6 +7,7 @@ from typing import Any
 from anndata import AnnData
 
 from gmnbio.errors import InputError
+from gmnbio.io import names
 
 _CHOICES = {"samples": ("auto", "rows", "columns"), "recipe": (None, "cmd"), "decimal": (None, ".", ",")}
 
@@ -41,4 +42,6 @@ class Options:
 def described(adata: AnnData, kind: str, notes: Sequence[str] = (), **more: Any) -> AnnData:
     """Record in ``uns["gmn_input"]`` what kind of data this is and what was decided in reading it."""
     adata.uns["gmn_input"] = {"kind": kind, "notes": list(notes), **more}
+    if kind == "spectra" and "wavelength" not in adata.var and (grid := names.wavelengths(adata.var_names)):
+        adata.var["wavelength"] = grid
     return adata

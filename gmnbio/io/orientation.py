@@ -11,55 +11,55 @@ from gmnbio.io.text import Table
 
 # What gene tables carry beside their cells, in featureCounts' output for one.
 _ABOUT_GENES = {"chr", "chromosome", "start", "end", "strand", "length", "gene_length", "entrez"}
+# A handful of columns such as c1 and s2 are a catalog's quantities, not samples.
+_FEWEST_TO_JUDGE = 16
 
 
 def samples_are_columns(
     table: Table, ids: str | None, wanted: Sequence[str], known_ids: Collection[str]
 ) -> bool:
-    """Judge by the names along both edges: `wanted` are columns the user named, `known_ids` the metadata's."""
+    """Judge by the names along both edges, the columns that the user named and the metadata's ids."""
     frame = table.frame
-    heading, columns = frame.columns[0], frame.columns[1:]
+    heading = ids or frame.columns[0]
+    columns = frame.columns.drop(heading)
     if names.WAVELENGTH_HEADING.fullmatch(heading) and len(frame) >= names.MIN_SPECTRUM:
         return len(columns) > 4  # One spectrum's own columns are few: flux, error, sky and mask.
-    if ids != heading and frame[heading].dtype != object:
+    if not ids and frame[heading].dtype != object:
         return False
     rows = frame[heading].to_numpy()
-    if len(known_ids):
-        across, down = columns.isin(known_ids).mean(), frame[heading].iloc[:1000].isin(known_ids).mean()
-        if across != down:
-            return across > down
-    if wanted and any(map(names.Finder(frame.columns).first, set(wanted) - {heading})):
+    across, down = columns.isin(known_ids).mean(), frame[heading].iloc[:1000].isin(known_ids).mean()
+    if len(known_ids) and across != down:
+        return across > down
+    if wanted and any(map(names.Finder(columns).first, wanted)):
         return False
-    by_rows = (
-        _are_features(columns) or _are_cells(rows) or names.share(names.ASTRONOMICAL, frame.columns) >= 0.1
-    )
-    by_columns = _are_features(rows) or _are_cells(columns) or bool(names.FEATURE_HEADING.fullmatch(heading))
-    if by_rows != by_columns:
-        return by_columns
+    for_rows = names.are_astronomical(frame.columns) or _lie_across(columns, rows)
+    for_columns = bool(names.FEATURE_HEADING.fullmatch(heading)) or _lie_across(rows, columns)
+    if for_rows != for_columns:
+        return for_columns
     if wanted and any(map(names.Finder(rows).first, wanted)):
         return True
     names_samples = heading != names.UNNAMED and names.ID.fullmatch(heading)
-    annotated = any(map(names.TRUTH_OR_TIME.fullmatch, columns)) or (frame.dtypes.iloc[1:] == "object").any()
-    if len(columns) <= NARROW or (not by_rows and (names_samples or annotated)):
+    annotated = any(map(names.TRUTH_OR_TIME.fullmatch, columns)) or (frame.dtypes[columns] == "object").any()
+    if len(columns) <= NARROW or (not for_rows and (names_samples or annotated)):
         return False
     raise InputError(
-        f"The names in this table of {len(frame):,} rows and {len(columns):,} columns do not show which are the "
-        "samples; set `samples` to 'rows' or 'columns'."
+        f"The names in this table of {len(frame):,} rows and {len(columns):,} columns do not show which "
+        "are the samples; set `samples` to 'rows' or 'columns'."
     )
 
 
-def _are_features(labels: Sequence[str]) -> bool:
-    if names.are_genes(labels):
+def _lie_across(features: Sequence[str], samples: Sequence[str]) -> bool:
+    """Whether the names suggest that the first are features and the second samples."""
+    if names.are_genes(features):
+        return True
+    if len(samples) < _FEWEST_TO_JUDGE:
+        return False
+    if names.share(names.SAMPLE, samples) > 0.5 or names.share(names.NUMBERED_FEATURE, features) > 0.5:
         return True
     # Whole numbers alone are as likely to be the samples' ids.
-    spectral = names.share(names.WAVELENGTH, labels) > 0.9 and not str(labels[len(labels) // 2]).isdigit()
-    return len(labels) >= names.MIN_SPECTRUM and (
-        spectral or names.share(names.NUMBERED_FEATURE, labels) > 0.5
+    return names.share(names.WAVELENGTH, features) > 0.9 and not all(
+        str(name).isdigit() for name in features[:9]
     )
-
-
-def _are_cells(labels: Sequence[str]) -> bool:
-    return len(labels) >= names.MIN_SPECTRUM and names.share(names.CELL, labels) > 0.5
 
 
 def transpose(table: Table, ids: str | None) -> pd.DataFrame:

@@ -14,7 +14,9 @@ from gmnbio.io.options import described
 # The longest side, in pixels. At this size 20,000 colour photographs take under 1 GB.
 WORKING_SIZE = 128
 MAX_CHANNELS = 4
-_LUMA = np.float32([0.299, 0.587, 0.114])
+# A larger stack is mapped from its file, as only its scaled images need to fit in memory.
+MAP_ABOVE_BYTES = 2**29
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def fitted(height: int, width: int, size: int) -> tuple[int, int]:
@@ -34,7 +36,12 @@ def shrink(image: Any, size: int) -> np.ndarray:
         and image[..., -1].min() == np.iinfo(image.dtype).max
     ):
         image = image[..., :-1]  # An opaque alpha channel.
-    return _resize(image, fitted(*image.shape[:2], size))
+    return _resize(image, fitted(image.shape[0], image.shape[1], size))
+
+
+def is_ready(stack: Any, size: int) -> bool:
+    """Whether `shrink` would leave every image of an n x height x width (x channels) array as it is."""
+    return max(stack.shape[1:3]) <= size and stack.dtype != bool and stack.shape[3:] in ((), (1,), (3,))
 
 
 def _resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -43,7 +50,7 @@ def _resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     if image.dtype == np.uint8 and image.shape[2] == 3:
         return np.asarray(resampled(Image.fromarray(image), shape))
     planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), 2, 0)
-    small = np.dstack([resampled(Image.fromarray(plane), shape) for plane in planes])
+    small = np.dstack([np.asarray(resampled(Image.fromarray(plane), shape)) for plane in planes])
     return small.round().astype(image.dtype) if image.dtype.kind == "u" and small.dtype.kind == "f" else small
 
 
@@ -54,26 +61,25 @@ def resampled(image: Image.Image, shape: Sequence[int]) -> Image.Image:
 
 def from_images(images: Iterable[np.ndarray], size: int, obs: pd.DataFrame | None = None) -> AnnData:
     """One row of pixels for each of `images`, which `shrink` has already seen."""
-    if isinstance(images, np.ndarray):
-        stack, notes = images, []
-    else:
-        stack, notes = _stack(list(images))
+    stack, notes = (images, []) if isinstance(images, np.ndarray) else _stack(images)
     if stack.shape[3] == 3 and all((image == image[..., :1]).all() for image in stack):
         stack = stack[..., :1]  # Grey that a GIF or a video stored as colour.
     height, width, channels = stack.shape[1:]
     limit = f", scaled to at most {size} a side (`image_size`)" if max(height, width) == size else ""
     notes.insert(0, f"{len(stack):,} images of {width} x {height} pixels and {channels} channel(s){limit}.")
     matrix = stack.reshape(len(stack), -1)
-    adata = AnnData(matrix if matrix.dtype == np.uint8 else matrix.astype(np.float32, copy=False), obs=obs)
+    dtype = np.uint8 if matrix.dtype == np.uint8 else np.float32
+    adata = AnnData(np.array(matrix, dtype, copy=isinstance(matrix, np.memmap) or None), obs=obs)
     return described(adata, "images", notes, image_shape=[height, width, channels])
 
 
-def _stack(images: list[np.ndarray]) -> tuple[np.ndarray, list[str]]:
+def _stack(source: Iterable[np.ndarray]) -> tuple[np.ndarray, list[str]]:
+    images = source if isinstance(source, list) else list(source)
     if not images:
         raise InputError("The input holds no image; check the file, or `key`.")
     shapes = np.array([image.shape for image in images])
     # The median depends on neither the names of the files nor their order.
-    shape = np.median(shapes[:, :2], axis=0).round().astype(int)
+    shape = np.median(shapes[:, :2], axis=0).round().astype(int).tolist()
     depths = {(image.dtype.kind, image.dtype.itemsize) for image in images}
     to_grey = len(set(shapes[:, 2])) > 1
     notes = [

@@ -1,6 +1,7 @@
 """Results on disk: the whole AnnData, or a table with a row a sample."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,14 @@ def write(adata: AnnData, path: StrPath) -> None:
         if ending == ".h5ad":
             write_h5ad(adata, partial)
         else:
-            _with_units(adata, ending).write(partial, format=_ASTROPY_FORMATS[ending])
+            _write_with_units(adata, partial, ending)
 
 
 def write_table(frame: pd.DataFrame, path: StrPath) -> None:
-    """Write the columns of `frame` as ``.tsv`` or ``.csv``, with an apostrophe before text that looks like a formula."""
+    """Write the columns of `frame` as ``.tsv`` or ``.csv``.
+
+    Text that a spreadsheet would take for a formula gets an apostrophe before it.
+    """
     separator = _SEPARATORS[_ending(path, tuple(_SEPARATORS))]
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
@@ -54,7 +58,10 @@ def _ending(path: StrPath, allowed: tuple[str, ...]) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    if not isinstance(value, str):
+        return value
+    # The writer quotes a line feed but not a carriage return, which would start a new row.
+    return ("'" if _FORMULA.match(value) else "") + value.replace("\r", "\n")
 
 
 def _results(adata: AnnData) -> pd.DataFrame:
@@ -67,8 +74,9 @@ def _results(adata: AnnData) -> pd.DataFrame:
     return table.rename_axis("id").reset_index()
 
 
-def _with_units(adata: AnnData, ending: str) -> Any:
+def _write_with_units(adata: AnnData, path: Path, ending: str) -> None:
     from astropy.table import MaskedColumn, Table
+    from astropy.utils.exceptions import AstropyWarning
 
     annotations = adata.uns.get("gmn_input", {}).get("units", {})
     units = {**dict(annotations.get("unit", {})), **dict(adata.var.get("unit", {}))}
@@ -88,7 +96,9 @@ def _with_units(adata: AnnData, ending: str) -> Any:
         table[title] = MaskedColumn(values, mask=missing, fill_value=null) if missing.any() else values
         if units.get(name):
             table[title].unit = _unit(units[name], ending)
-    return table
+    # Names such as [Fe/H] and units such as dex are outside the FITS standard, and archives use both.
+    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        table.write(path, format=_ASTROPY_FORMATS[ending])
 
 
 def _unit(text: str, ending: str) -> Any:

@@ -46,7 +46,7 @@ def from_table(path: Path, table: Table, options: Options, known_ids: Collection
     if ids not in ("id", names.UNNAMED):
         table.notes.append(f"The ids are {f'the column {ids!r}' if ids else 'row numbers, from 0'}.")
 
-    adata = AnnData(_matrix(frame, used), obs=obs, var=_var(table, used, kind, about_features))
+    adata = AnnData(_matrix(frame, used), obs=obs, var=_var(table, used, about_features))
     if errors:
         sigma = np.full(adata.shape, np.nan)
         for name, error in errors.items():
@@ -102,13 +102,17 @@ def _choose_features(
     for name, dtype in table.frame.dtypes[chosen].items():
         if dtype.kind not in "fiub":
             table.frame[name] = columns.numbers(table, name)
-    if chosen and table.frame.shape[1] <= columns.NARROW:
-        return chosen, chosen, "catalog" if options.recipe else columns.kind_of(table, chosen)
-    if chosen and (options.recipe or columns.kind_of(table, chosen) == "catalog"):
+
+    def kind_of(features: list[str]) -> str:
+        return names.kind_of(features, table.frame.columns, table.frame[ids].array if ids else ())
+
+    if options.recipe:
         return chosen, chosen, "catalog"
+    if chosen and (table.frame.shape[1] <= columns.NARROW or kind_of(chosen) == "catalog"):
+        return chosen, chosen, kind_of(chosen)
     aside = {ids, *map(finder.first, [*options.annotations, *options.errors.values()])}
     found = columns.measurements(table, {name for name in aside if name})
-    kind = columns.kind_of(table, found)
+    kind = kind_of(found)
     if chosen:
         # The genes that were not asked for stay in the matrix: they are too many to be annotations.
         return list(dict.fromkeys([*found, *chosen])), chosen, kind
@@ -128,10 +132,8 @@ def _matrix(frame: pd.DataFrame, used: list[str]) -> np.ndarray:
     return part.to_numpy(float, na_value=np.nan)
 
 
-def _var(table: Table, used: list[str], kind: str, about: pd.DataFrame | None) -> pd.DataFrame:
+def _var(table: Table, used: list[str], about: pd.DataFrame | None) -> pd.DataFrame:
     var = pd.DataFrame(index=used) if about is None else about.reindex(used)
     if table.units.keys() & used:
         var["unit"] = [table.units.get(name, "") for name in used]
-    if kind == "spectra":
-        var["wavelength"] = names.wavelengths(used)
     return var

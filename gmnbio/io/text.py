@@ -9,6 +9,7 @@ from io import StringIO, TextIOBase, TextIOWrapper
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
@@ -118,11 +119,13 @@ def _parse(path: Path, text: TextIO, id_column: str | None, decimal: str | None,
     # Blank lines stand in for those above the data, so that the parser's messages count from the top.
     body = _Body(path, "\n" * layout.first_line + "".join(head[layout.first_line :]), text)
     frame = _cells(path, body, layout, list(verbatim))
-    if not as_text and layout.separator != SPACES and 0 < len(frame):
+    if not as_text and layout.separator != SPACES and len(frame):
         cut_short = body.last_line.count(layout.separator) < len(columns) - 1
         if cut_short and body.last_line.strip() and not body.last_line.startswith(COMMENT):
             raise InputError(f"{path} is cut off in the middle of its last row; export or copy it again.")
-    frame = _without_filler(frame, layout)
+    frame = _without_filler(frame, layout, has_ids=bool(verbatim))
+    if as_text:
+        frame = frame[~frame.iloc[:, 0].str.startswith(COMMENT)].reset_index(drop=True)
     frame.columns = [columns[i] for i in frame.columns]
     units = {name: unit for name, unit in zip(columns, layout.units, strict=False) if unit.strip("-")}
     labels = {found[1] for line in head if (found := _VIZIER_LABEL.match(line))}
@@ -141,6 +144,7 @@ def _cells(path: Path, body: _Body, layout: Layout, verbatim: list[int]) -> pd.D
                 index_col=False,
                 converters=dict.fromkeys(verbatim, str.strip),
                 na_values=MISSING,
+                keep_default_na=False,
                 decimal=layout.decimal,
                 skipinitialspace=True,
             )
@@ -158,7 +162,7 @@ def _cells(path: Path, body: _Body, layout: Layout, verbatim: list[int]) -> pd.D
         ) from error
 
 
-def _without_filler(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+def _without_filler(frame: pd.DataFrame, layout: Layout, has_ids: bool) -> pd.DataFrame:
     """Drop empty rows, comments, a closing row of totals, and empty columns without a name."""
     for column in [i for i, name in enumerate(layout.columns) if not name]:
         if _is_empty(frame[column]).all():
@@ -170,8 +174,12 @@ def _without_filler(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     for column in frame.columns[:0:-1]:
         if (suspects := suspects[_is_empty(frame[column].iloc[suspects])]).empty:
             break
-    blank = _is_empty(first[suspects]) | first[suspects].astype(str).str.startswith(COMMENT)
-    frame = frame.drop(index=suspects[blank]) if blank.any() else frame
+    # Among rows that are known only by their numbers, an empty one is a sample unless it is at the end.
+    at_end = suspects + np.arange(len(suspects), 0, -1) == len(frame)
+    filler = _is_empty(first[suspects]) & (has_ids | at_end) | first[suspects].astype(str).str.startswith(
+        COMMENT
+    )
+    frame = frame.drop(index=suspects[filler]) if filler.any() else frame
     if len(frame) and _SUMMARY.fullmatch(label := str(first[frame.index[-1]])):
         layout.notes.append(f"The last row, {label!r}, was taken for a summary and left out.")
         frame = frame.iloc[:-1]

@@ -1,0 +1,168 @@
+import numpy as np
+import pandas as pd
+import pytest
+from astropy import units
+from astropy.coordinates import Distance
+from astropy.io import fits
+from astropy.table import Table
+
+import gmnbio as gb
+
+FEATURES = ["ra", "parallax", "phot_g_mean_mag", "bp_rp"]
+FORMATS = {
+    "s.fits": "fits",
+    "s.fits.gz": "fits",
+    "s.vot": "votable",
+    "s.ecsv": "ascii.ecsv",
+    "bulk.csv": "ascii.ecsv",
+    "s.parquet": "parquet",
+    "s.tbl": "ascii.ipac",
+    "s.txt": "ascii.mrt",
+    "s.csv": "ascii.csv",
+}
+
+
+def read_frame(tmp_path, frame, **settings):
+    frame.to_csv(tmp_path / "stars.csv", index=False)
+    return gb.read(tmp_path / "stars.csv", **settings)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_catalog(tmp_path, stars, name):
+    stars.loc[3, "bp_rp"] = np.nan
+    Table.from_pandas(stars, units={"parallax": units.mas}).write(tmp_path / name, format=FORMATS[name])
+    adata = gb.read(tmp_path / name)
+    assert list(adata.obs_names) == [str(id_) for id_ in stars["source_id"]]
+    assert list(adata.var_names) == FEATURES and adata.uns["gmn_input"]["kind"] == "catalog"
+    np.testing.assert_array_equal(adata.X, stars[FEATURES])
+    np.testing.assert_array_equal(adata.layers["gmn_error"][:, 1], stars["parallax_error"])
+    np.testing.assert_array_equal(adata.var["period"], [360, np.nan, np.nan, np.nan])
+    assert list(adata.obs["kind"]) == list(stars["kind"])
+    assert name == "s.csv" or adata.var["unit"]["parallax"] == "mas"
+
+
+def test_vizier_tsv(tmp_path):
+    lines = [
+        "#Column\tNo\t(I6)\tNumber\t[ucd=meta.id;meta.main]",
+        "No\tPer\tVmag",
+        " \td\tmag",
+        "--\t---\t---",
+    ]
+    (tmp_path / "asu.tsv").write_text("\n".join([*lines, " 45\t 3.5\t16.0", "109\t    \t15.5", "", ""]))
+    adata = gb.read(tmp_path / "asu.tsv")
+    assert list(adata.obs_names) == ["45", "109"] and list(adata.var["unit"]) == ["d", "mag"]
+    np.testing.assert_array_equal(adata.X, [[3.5, 16], [np.nan, 15.5]])
+
+
+def test_bookkeeping_never_becomes_a_feature(tmp_path, stars):
+    shuffled = np.random.default_rng(0).permutation(40)
+    stars = stars.assign(
+        n=shuffled, good=shuffled % 2, var_flag=shuffled % 5, MJD=shuffled / 3, hip_id=shuffled * 3
+    )
+    stars = stars.assign(g=stars["ra"] / 9, u_g=stars["ra"] / 7, mass=stars["ra"] / 5)
+    adata = read_frame(tmp_path, stars, annotations=["MASS"])
+    assert list(adata.var_names) == [*FEATURES, "g", "u_g"]
+    np.testing.assert_allclose(adata.obs["MASS"], stars["mass"])
+    assert list(read_frame(tmp_path, stars, features=["MJD", "ra"]).var_names) == ["MJD", "ra"]
+
+
+def test_a_whole_archive_table_asks_for_features(tmp_path, stars):
+    archive = stars.assign(**{f"band{i}_mag": stars["ra"] + i for i in range(30)})
+    with pytest.raises(gb.InputError, match=r"`features`.*`recipe`"):
+        read_frame(tmp_path, archive)
+    assert read_frame(tmp_path, archive, recipe="cmd").n_vars == 2
+
+
+def test_the_colour_magnitude_recipe(tmp_path, stars):
+    stars.loc[:2, "parallax"] = [-1, np.nan, 4 * stars["parallax_error"][2]]
+    adata = read_frame(tmp_path, stars, recipe="cmd")
+    assert list(adata.obs["gmn_excluded"]) == [True] * 3 + [False] * 37
+    np.testing.assert_array_equal(adata.X[:, 0], stars["bp_rp"])
+    assert np.isnan(adata.X[:3, 1]).all() and adata.uns["gmn_input"]["recipe"] == "cmd"
+
+    def modulus(parallax):
+        return Distance(parallax=parallax[3:].to_numpy() * units.mas).distmod.value
+
+    np.testing.assert_allclose(adata.X[3:, 1], stars["phot_g_mean_mag"][3:] - modulus(stars["parallax"]))
+    shift = modulus(stars["parallax"]) - modulus(stars["parallax"] + stars["parallax_error"])
+    np.testing.assert_allclose(adata.layers["gmn_error"][3:, 1], shift, rtol=0.02)
+    with pytest.raises(gb.InputError, match="needs Gaia's column 'parallax'"):
+        read_frame(tmp_path, stars.drop(columns="parallax"), recipe="cmd")
+
+
+def test_derived_columns_cuts_errors_and_angles(tmp_path, stars):
+    adata = read_frame(
+        tmp_path,
+        stars.rename(columns={"bp_rp": "BP-RP"}),
+        derived={"turn": "abs(`BP-RP`) ** 2 % 1", "blur": "0.1", "d": "3 - log10(parallax)"},
+        features=["turn", "d", "ra"],
+        cuts=["6 < parallax <= 8 | kind == 'giant'", "not turn > 0.9"],
+        errors={"d": "blur"},
+        angles={"turn": 1, "ra": 0},
+    )
+    turn = stars["bp_rp"] ** 2 % 1
+    np.testing.assert_allclose(adata.X[:, :2].T, [turn, np.log10(1000 / stars["parallax"])])
+    kept = (stars["parallax"].between(6, 8) | (stars["kind"] == "giant")) & (turn <= 0.9)
+    np.testing.assert_array_equal(adata.obs["gmn_excluded"], ~kept)
+    np.testing.assert_array_equal(adata.layers["gmn_error"][0], [np.nan, 0.1, np.nan])
+    np.testing.assert_array_equal(adata.var["period"], [1, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "open('{made}', 'w')",
+        "ra.__class__",
+        "ra[0]",
+        "(lambda: 1)()",
+        "'a' * 10**9",
+        "sqrt(ra, ra)",
+        "ra >",
+        "kind > 3",
+    ],
+)
+def test_an_expression_can_only_compute(tmp_path, stars, expression):
+    with pytest.raises(gb.InputError, match="Cannot evaluate"):
+        read_frame(tmp_path, stars, derived={"x": expression.format(made=tmp_path / "made")})
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"cuts": ["ra > 9**9**9"]}, "No row passes"),
+        ({"cuts": ["ra + 1"]}, "not true or false"),
+        ({"cuts": ["paralax > 1"]}, "did you mean 'parallax'"),
+        ({"annotations": ["nothing"]}, "no column 'nothing'"),
+        ({"features": ["kind"]}, "'dwarf'"),
+        ({"angles": {"ra": -1}}, "period"),
+        ({"recipe": "hr"}, "'cmd'"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, stars, settings, cause):
+    with pytest.raises(gb.InputError, match=cause):
+        read_frame(tmp_path, stars, **settings)
+
+
+def test_spectra_in_each_of_their_layouts(tmp_path):
+    grid, flux = 4000 + 2.5 * np.arange(30), np.random.default_rng(0).random((8, 30))
+    pd.DataFrame(flux, columns=grid).to_csv(tmp_path / "rows.csv", index=False)
+    pd.DataFrame(flux.T, grid).add_prefix("sn").to_csv(tmp_path / "columns.csv", index_label="wavelength")
+    vectors = {"wavelength": np.tile(grid, (8, 1)), "flux": flux, "flux_error": flux / 10}
+    Table(vectors).write(tmp_path / "vectors.fits")
+    pd.DataFrame({name: list(rows) for name, rows in vectors.items()}).to_parquet(
+        tmp_path / "vectors.parquet"
+    )
+    fits.writeto(tmp_path / "image.fits", flux, fits.Header({"CRVAL1": 4002.5, "CRPIX1": 2, "CDELT1": 2.5}))
+    for path in tmp_path.iterdir():
+        adata = gb.read(path)
+        assert adata.uns["gmn_input"]["kind"] == "spectra", path
+        np.testing.assert_allclose(adata.X, flux)
+        np.testing.assert_allclose(adata.var["wavelength"], grid)
+        if path.stem == "vectors":
+            np.testing.assert_allclose(adata.layers["gmn_error"], flux / 10)
+    vectors["wavelength"][1] += 5
+    Table(vectors).write(tmp_path / "shifted.fits")
+    with pytest.raises(gb.InputError, match="one grid"):
+        gb.read(tmp_path / "shifted.fits")

@@ -1,0 +1,150 @@
+import gzip
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from anndata import AnnData
+from scipy import io, sparse
+
+import gmnbio as gb
+
+
+def as_anndata(counts):
+    return AnnData(sparse.csr_matrix(counts.to_numpy("float32")), counts[[]], counts.T[[]])
+
+
+def write_10x_folder(counts, folder, prefix="", kinds="Gene Expression"):
+    folder.mkdir()
+    with gzip.open(folder / f"{prefix}matrix.mtx.gz", "wb") as file:
+        io.mmwrite(file, sparse.coo_matrix(counts.T))
+    genes = pd.DataFrame({"id": "ENS" + counts.columns, "symbol": counts.columns, "type": kinds})
+    genes.to_csv(folder / f"{prefix}features.tsv.gz", sep="\t", header=False, index=False)
+    (folder / f"{prefix}barcodes.tsv").write_text("\n".join(counts.index))
+
+
+def write_10x_h5(counts, path):
+    matrix, genes = sparse.csr_matrix(counts.to_numpy("int32")), counts.columns.to_numpy(bytes)
+    with h5py.File(path, "w") as file:
+        for name in "data", "indices", "indptr":
+            file[f"matrix/{name}"] = getattr(matrix, name)
+        file["matrix/shape"], file["matrix/barcodes"] = counts.shape[::-1], counts.index.to_numpy(bytes)
+        file["matrix/features/id"] = file["matrix/features/name"] = genes
+        file["matrix/features/feature_type"] = np.full(len(genes), b"Gene Expression")
+
+
+WRITERS = {
+    "cells.h5ad": lambda counts, path: as_anndata(counts).write_h5ad(path),
+    "renamed.h5": lambda counts, path: as_anndata(counts).write_h5ad(path),
+    "cells.zarr": lambda counts, path: as_anndata(counts).write_zarr(path),
+    "cells.loom": lambda counts, path: as_anndata(counts).write_loom(path),
+    "10x.h5": write_10x_h5,
+    "10x": write_10x_folder,
+    "geo": lambda counts, path: write_10x_folder(counts, path, "GSM1_"),
+    "cells.csv": lambda counts, path: counts.to_csv(path),
+    "genes.tsv.gz": lambda counts, path: counts.T.to_csv(path, sep="\t"),
+    "genes.csv.zip": lambda counts, path: counts.T.to_csv(path, index_label=False),
+    "misleading_corner.txt": lambda counts, path: counts.T.to_csv(path, sep="\t", index_label="Cell ID"),
+    "genes.xlsx": lambda counts, path: counts.T.to_excel(path),
+    "cells.parquet": lambda counts, path: counts.to_parquet(path),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name",
+    # loompy compiles code for several seconds as it is imported.
+    [pytest.param(name, marks=[pytest.mark.slow] if name.endswith("loom") else []) for name in WRITERS],
+)
+def test_every_format_gives_the_same_cells(tmp_path, counts, name):
+    counts = counts.rename(columns={"NAN": "Nans"}) if name.endswith("xlsx") else counts
+    WRITERS[name](counts, tmp_path / name)
+    adata = gb.read(tmp_path / name)
+    pd.testing.assert_frame_equal(adata.to_df(), counts, check_dtype=False, check_names=False)
+    assert adata.uns["gmn_input"]["kind"] == "cells"
+
+
+def test_antibody_tags_stay_in_the_matrix_but_are_no_features(tmp_path, counts):
+    write_10x_folder(counts, tmp_path / "run", kinds=["Antibody Capture"] * 2 + ["Gene Expression"] * 78)
+    assert list(gb.read(tmp_path / "run").var["gmn_feature"]) == [False] * 2 + [True] * 78
+    (tmp_path / "run" / "barcodes.tsv").write_text("A1\nA2\n")
+    with pytest.raises(gb.InputError, match="2 barcodes"):
+        gb.read(tmp_path / "run")
+
+
+def test_rows_about_cells_and_columns_about_genes_leave_the_matrix(tmp_path, counts):
+    table = counts.assign(Stage=np.arange(72) // 9, type=["ICM", "TE"] * 36)[["type", "Stage", *counts]].T
+    table.insert(0, "description", "a gene")
+    table.to_csv(tmp_path / "genes.csv")
+    adata = gb.read(tmp_path / "genes.csv")
+    np.testing.assert_array_equal(adata.X, counts)
+    assert list(adata.obs["type"][:2]) == ["ICM", "TE"] and adata.obs["Stage"].max() == 7
+    assert set(adata.var["description"]) == {"a gene"}
+
+
+def test_an_unclear_orientation_stops_until_something_decides_it(tmp_path, counts):
+    counts.iloc[:, 6:].T.to_csv(path := tmp_path / "t.csv")
+    with pytest.raises(gb.InputError, match="`samples`"):
+        gb.read(path)
+    assert gb.read(path, samples="rows").shape == (74, 72)
+    assert gb.read(path, samples="columns").shape == (72, 74)
+    pd.DataFrame({"day": 1}, counts.index).to_csv(tmp_path / "cells.csv")
+    assert gb.read(path, metadata=tmp_path / "cells.csv").shape == (72, 74)
+
+
+def test_duplicate_ids_and_genes_are_numbered_and_reported(tmp_path, counts):
+    counts.rename(index={"A2": "A1"}, columns={"Id2": "Sox2"}).T.to_csv(tmp_path / "t.csv")
+    adata = gb.read(tmp_path / "t.csv")
+    np.testing.assert_array_equal(adata.X, counts)
+    assert adata.obs_names[1] == "A1-1" and adata.var_names[3] == "Sox2-1"
+    assert sum("duplicate" in note for note in adata.uns["gmn_input"]["notes"]) == 2
+
+
+@pytest.mark.parametrize("name", ["cells.h5ad", "cells.csv", "genes.tsv.gz"])
+def test_choosing_genes_keeps_the_matrix(tmp_path, counts, name):
+    WRITERS[name](counts, tmp_path / name)
+    adata = gb.read(tmp_path / name, features=["sox2", "Actb"])
+    assert adata.n_vars == 80 and list(adata.var_names[adata.var["gmn_feature"]]) == ["Actb", "Sox2"]
+    with pytest.raises(gb.InputError, match="did you mean 'Gata6'"):
+        gb.read(tmp_path / name, features=["Gata7"])
+
+
+@pytest.mark.parametrize("backed", [False, True])
+def test_a_time_inside_the_matrix_is_no_feature(tmp_path, counts, backed):
+    as_anndata(counts.rename(columns={"Id2": "truth", "Mag": "Harvest"})).write_h5ad(tmp_path / "a.h5ad")
+    adata = gb.read(tmp_path / "a.h5ad", annotations=["harvest"], backed=backed)
+    assert list(adata.var_names[~adata.var["gmn_feature"]]) == ["truth", "Harvest"]
+    np.testing.assert_array_equal(adata.obs[["truth", "harvest"]], counts[["Id2", "Mag"]])
+
+
+def test_metadata_are_joined_by_id_in_any_order(tmp_path, counts):
+    counts.index += "-1"
+    counts.T.rename(columns=lambda id_: id_.replace("-", ".")).to_csv(tmp_path / "from_r.csv")
+    metadata = pd.DataFrame({"well": counts.index, "Day": range(72), "ok": True}).iloc[:0:-1]
+    metadata.to_csv(side := tmp_path / "cells.csv", index=False)
+    adata = gb.read(tmp_path / "from_r.csv", metadata=side, annotations=["day"])
+    np.testing.assert_array_equal(adata.obs["day"], [np.nan, *range(1, 72)])
+    gb.io.write(adata, tmp_path / "out.h5ad")
+
+    pd.concat([metadata, metadata.head(1).assign(Day=0)]).to_csv(side, index=False)
+    with pytest.raises(gb.InputError, match="different rows for the id"):
+        gb.read(tmp_path / "from_r.csv", metadata=side)
+    metadata.assign(well="x" + metadata["well"]).to_csv(side, index=False)
+    with pytest.raises(gb.InputError, match="No id"):
+        gb.read(tmp_path / "from_r.csv", metadata=side)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["cells.h5ad", "10x.h5", "genes.tsv.gz", "genes.xlsx", "cells.parquet"])
+def test_half_a_file_is_refused(tmp_path, counts, name):
+    WRITERS[name](counts, path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(gb.InputError, match=f"{name}.*cut off"):
+        gb.read(path)
+
+
+def test_a_matrix_past_the_limit_is_refused_from_its_header(tmp_path):
+    with h5py.File(tmp_path / "huge.h5ad", "w") as file:
+        file.create_dataset("X", (10**9, 10**4), "float32", chunks=True)
+    with pytest.raises(gb.InputError, match="1,000,000,000 samples"):
+        gb.read(tmp_path / "huge.h5ad")
