@@ -5,8 +5,8 @@ import logging
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Root = str | list[str] | None
 
-RESULT_FORMATS = (".h5ad", ".tsv", ".csv", ".fits", ".ecsv", ".h5")
+# The options of `gb.read` that decide what a model's features are.
 SHAPING = ("features", "recipe", "derived", "image_size")
 
 logger = logging.getLogger("gmnbio")
@@ -47,8 +47,15 @@ def check_outputs(
             raise InputError(f"{one} is given for two outputs; name them differently.")
 
 
-def root_columns(root: Root) -> list[str]:
-    """The columns that ``COLUMN=VALUE`` roots name."""
+def check_results(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """`check_outputs` for what `save` writes."""
+    check_outputs(outputs, inputs, (*gb.io.ENDINGS, ".h5"))
+
+
+def root_columns(root: Root, source: Path) -> list[str]:
+    """The columns that ``COLUMN=VALUE`` roots name, which must not be taken for features."""
+    if source.is_dir():  # It has no such columns, but may have an image named t=0.png.
+        return []
     texts = [root] if isinstance(root, str) else root or []
     return [text.partition("=")[0].strip() for text in texts if "=" in text]
 
@@ -101,22 +108,12 @@ def render(
     write_report(adata, path, metrics=metrics, provenance=provenance(source, command), title=title)
 
 
-@contextmanager
-def staged(output: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `output` only if the whole block succeeds."""
-    with gb.io.atomic(output) as partial:
-        try:
-            yield partial
-        except InputError as error:
-            raise InputError(str(error).replace(str(partial), str(output))) from error
-
-
 def save(adata: "AnnData", outputs: Iterable[Path]) -> None:
     """Write every output, or none if one fails."""
     with ExitStack() as pending:
         for output in outputs:
             logger.info("Writing %s", output)
-            partial = pending.enter_context(staged(output))
+            partial = pending.enter_context(gb.io.atomic(output))
             if output.suffix.lower() == ".h5":
                 gb.io.write_model(adata.uns["gmn"], partial)
             else:

@@ -1,6 +1,7 @@
 """`gmnbio order` and `gmnbio apply`: one input, no configuration."""
 
 import json
+import math
 from contextlib import ExitStack
 from inspect import signature
 from pathlib import Path
@@ -38,12 +39,12 @@ def order(
     """Order the samples in INPUT: cells, a catalog, spectra or images."""
     reading = {name: settings.pop(name) for name in signature(gb.read).parameters if name in settings}
     inputs = [source, reading["metadata"]]
-    actions.check_outputs(outputs, inputs, actions.RESULT_FORMATS)
+    actions.check_results(outputs, inputs)
     actions.check_outputs([report], inputs, (".html", ".htm"))
     actions.check_outputs([*outputs, report, settings["checkpoint"]], inputs)
 
     adata = actions.load(
-        source, truth, batch, settings["time"], *actions.root_columns(settings["root"]), **reading
+        source, truth, batch, settings["time"], *actions.root_columns(settings["root"], source), **reading
     )
     actions.train(adata, batch_key=batch, **settings)
     actions.remember_reading(adata, reading)
@@ -53,7 +54,7 @@ def order(
             from gmnbio.evaluation import evaluate
 
             metrics = evaluate(adata, truth=truth, period=period, seed=settings["seed"])
-            page = pending.enter_context(actions.staged(report))
+            page = pending.enter_context(gb.io.atomic(report))
             actions.render(adata, page, metrics=metrics, source=source, title=source.name)
         actions.save(adata, outputs)
     actions.summarise(adata, [*outputs, report], score)
@@ -81,17 +82,18 @@ def apply(
 
     FITTED is a model.h5 or an ordered .h5ad. INPUT gets the features, recipe and derived columns of the fit.
     """
-    actions.check_outputs(outputs, [fitted, source, reading["metadata"]], actions.RESULT_FORMATS)
+    actions.check_results(outputs, [fitted, source, reading["metadata"]])
     model = gb.io.read_model(fitted)
     stored = json.loads(model.get("reading", "{}"))
     repeated = reading | {name: value for name, value in stored.items() if not reading[name]}
+    columns = actions.root_columns(root, source)
     try:
-        adata = actions.load(source, *actions.root_columns(root), **repeated)
+        adata = actions.load(source, *columns, **repeated)
     except InputError:
         if repeated == reading:
             raise
         # The new samples lack a column that the fit named. Matching by name reports which.
-        adata = actions.load(source, *actions.root_columns(root), **reading)
+        adata = actions.load(source, *columns, **reading)
     gb.tl.apply(adata, fitted=model, refit_order=refit_order, root=root)
     actions.save(adata, outputs)
     actions.summarise(adata, outputs)
@@ -103,6 +105,8 @@ def _score(adata: "AnnData", truth: str, period: float | None) -> str:
 
     result = Ordered(adata)
     known, time = result.truth(truth)[result.kept], result.time[result.kept]
+    if all(map(math.isnan, known)):
+        return f"No value of {truth} is left to score against."
     if period:
         return (
             f"Against {truth}: the phase is off by {gb.metrics.phase_error(known, time, period):.1f} degrees."

@@ -64,7 +64,7 @@ def train(prepared: Path, output: Path, **settings: Any) -> None:
 @options.reading
 def order(source: Path, run: Path, outputs: tuple[Path, ...], **reading: Any) -> None:
     """Write INPUT with the results of a run beside its own data."""
-    actions.check_outputs(outputs, [source, run, reading["metadata"]], actions.RESULT_FORMATS)
+    actions.check_results(outputs, [source, run, reading["metadata"]])
     adata, fitted = actions.load(source, **reading), _read_stage(run)
     if not adata.obs_names.equals(fitted.obs_names):
         raise InputError(f"{source} no longer holds the samples that {run} was fitted on; prepare it again.")

@@ -1,5 +1,7 @@
 """`gmnbio step transfer`: how well an operator trained on one subject orders another."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,38 +30,38 @@ def transfer(
     output: Path,
 ) -> None:
     """Tabulate Kendall's tau-b of each model on each subject, beside nearest neighbour."""
-    import pandas as pd
-
-    from gmnbio.times import as_time
-
-    actions.check_outputs(
-        [output, scores], [*(path for _, path in models), *(path for _, path, _ in subjects)]
-    )
+    inputs = [path for _, path in models] + [path for _, path, _ in subjects]
+    actions.check_outputs([output, scores], inputs)
     fitted = [(name, gb.io.read_model(path)) for name, path in models]
-    records = []
-    for subject, path, truth in subjects:
-        adata = gb.read(path, annotations=[truth], backed=True)
-        true_time, root = as_time(adata.obs[truth]), adata.uns["gmn"]["params"].get("root")
-
-        # The baseline goes first, while X_gmn still holds the subject's own features.
-        for trained_on, model in [(None, None), *fitted]:
-            if model is None:
-                gb.tl.pseudotime(adata, root=root, method="nearest", use_rep="X_gmn")
-            else:
-                gb.tl.apply(adata, fitted=model, refit_order=True, root=root)
-            kendall = gb.metrics.kendall(true_time, adata.obs["gmn_pseudotime"].to_numpy())
-            records.append(
-                {
-                    "trained_on": trained_on,
-                    "applied_to": subject,
-                    "method": "gmn" if model else "nearest",
-                    "seed": int(adata.uns["gmn"]["params"]["seed"]),
-                    "kendall": None if pd.isna(kendall) else kendall,
-                }
-            )
-    with actions.staged(output) as partial:
+    records = [
+        {"applied_to": name, **record}
+        for name, path, truth in subjects
+        for record in _runs(path, truth, fitted)
+    ]
+    with gb.io.atomic(output) as partial:
         gb.io.write_table(_summary(records), partial)
         actions.save_json(records, scores)
+
+
+def _runs(subject: Path, truth: str, fitted: list[tuple[str, dict[str, Any]]]) -> Iterator[dict[str, Any]]:
+    """Order one subject from its own root, by nearest neighbour and by each operator."""
+    from gmnbio.ordered import Ordered
+
+    adata = gb.read(subject, backed=True)
+    own = Ordered(adata)
+    true_time, root = own.truth(truth), own.params.get("root")
+
+    def record(method: str, trained_on: str | None, seed: int) -> dict[str, Any]:
+        kendall = gb.metrics.kendall(true_time, adata.obs["gmn_pseudotime"])
+        score = None if math.isnan(kendall) else kendall
+        return {"trained_on": trained_on, "method": method, "seed": int(seed), "kendall": score}
+
+    # First, while X_gmn still holds the subject's own features.
+    gb.tl.pseudotime(adata, root=root, method="nearest", use_rep="X_gmn")
+    yield record("nearest", None, 0)
+    for name, model in fitted:
+        gb.tl.apply(adata, fitted=model, refit_order=True, root=root)
+        yield record("gmn", name, model["params"]["seed"])
 
 
 def _summary(records: list[dict[str, Any]]) -> Any:

@@ -126,6 +126,14 @@ def test_apply_can_order_anew_from_another_root():
     assert gb.metrics.kendall(times("fit.h5ad"), times("anew.h5ad")) < -0.8
 
 
+def test_an_image_with_an_equals_sign_in_its_name_can_be_the_root():
+    Path("frames").mkdir()
+    for number, image in enumerate(sorted((EXAMPLES / "cockatoo_frames").iterdir())[:12]):
+        Path(f"frames/t={number}.png").write_bytes(image.read_bytes())
+    run("order frames --root t=3.png --method nearest -o frames.h5ad")
+    assert times("frames.h5ad").idxmin() == "t=3.png"
+
+
 def test_trends_writes_the_librarys_table():
     run("trends fit.h5ad -o trends.tsv")
     table = pd.read_table("trends.tsv")

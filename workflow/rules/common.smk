@@ -86,7 +86,7 @@ def reading_arguments(command, dataset, settings, truth):
     columns = {truth}
     for run in DATASETS[dataset].runs.values():
         columns |= {run.settings.get("time"), run.settings.get("batch")}
-        columns |= set(root_columns(run.settings.get("root")))
+        columns |= set(root_columns(run.settings.get("root"), Path(settings["path"])))
     quoted = ['"{}"'.format(name.replace('"', '""')) for name in sorted(filter(None, columns))]
     aside = [f"--annotations={name}" for name in quoted]
     return [*arguments(command, settings), *aside, "--", settings["path"]]
