@@ -57,6 +57,8 @@ def read_fits(path: Path, options: Options) -> AnnData | Table:
         else:
             parts |= {str(number): hdu for number, hdu in enumerate(file)}
             hdu = parts[names.choose(path, parts, options.key)]
+        if not hdu.size:
+            raise EOFError("it holds no data")
         if not hdu.is_image:
             limits.check_shape(path, hdu.header["NAXIS2"])
             table = read_astropy(hdu, path, format="fits", unit_parse_strict="silent")
@@ -100,11 +102,7 @@ def _from_arrays(path: Path, arrays: Mapping[str, Any], options: Options) -> Ann
     array = arrays[name]
     if array.dtype.names:
         limits.check_shape(path, len(array))
-        return (
-            read_astropy(array, path, format="hdf5")
-            if isinstance(array, h5py.Dataset)
-            else Table(pd.DataFrame(np.array(array)))
-        )
+        return read_astropy(np.array(array), path)
     if array.dtype.kind not in "fiub" or not 2 <= array.ndim <= 4 or not array.size:
         raise InputError(
             f"{name!r} in {path} has the shape {array.shape} and the type {array.dtype}; give numbers shaped "

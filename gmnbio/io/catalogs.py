@@ -1,6 +1,7 @@
 """Tables whose files state their columns' types: astronomy's formats, and Parquet."""
 
 import warnings
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +21,32 @@ def text_format(path: Path, encoding: str | None) -> dict[str, Any] | None:
         # The Gaia archive's bulk files spell out their nulls.
         return {"format": "ascii.ecsv", "fill_values": [("", "0"), ("null", "0")]}
     if "byte-by-byte description" in start.lower():
-        return {"format": "ascii.mrt"}
+        return _fixed_width(path, format="ascii.mrt")
     if start.startswith(("\\", "|")) and "\n|" in start and start.rstrip().rpartition("\n")[2][0] != "|":
-        return {"format": "ascii.ipac"}
+        return _fixed_width(path, format="ascii.ipac")
     readme = path.with_name("ReadMe")
     if readme.is_file() and ".dat" in path.suffixes:
-        return {"format": "ascii.cds", "readme": str(readme)}
+        return _fixed_width(path, format="ascii.cds", readme=str(readme))
     return None
 
 
+def _fixed_width(path: Path, **arguments: str) -> dict[str, Any]:
+    """Refuse an unfinished last row, whose missing bytes astropy would take for blank cells."""
+    with open_text(path, None) as text:
+        *above, last = deque(text, maxlen=4)
+    if last.strip() and not last.endswith("\n") and len(last) < min(len(line.rstrip()) for line in above):
+        raise EOFError("its last row is unfinished")
+    return arguments
+
+
 def read_astropy(source: Any, path: Path, **arguments: Any) -> Table:
-    """Read a file or a FITS extension with astropy."""
+    """Read a file or a FITS extension with astropy; without `arguments`, take an array of records."""
     from astropy.table import Table as AstropyTable
     from astropy.utils.exceptions import AstropyWarning
 
     # Archives bend the standards, chiefly for units, in ways that do not touch the values.
     with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-        table = AstropyTable.read(source, **arguments)
+        table = AstropyTable.read(source, **arguments) if arguments else AstropyTable(source)
     limits.check_shape(path, len(table))
     # CDS writes "---" for no unit, and "dex(---)" for the logarithm of a ratio.
     spelt = {column.info.name: str(getattr(column, "unit", None) or "") for column in table.itercols()}

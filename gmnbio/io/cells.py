@@ -47,7 +47,7 @@ def read_zarr(path: Path) -> AnnData:
     """Read an AnnData stored as Zarr."""
     import zarr
 
-    store = zarr.open_group(path, mode="r")
+    store = zarr.open_group(path if path.is_dir() else zarr.storage.ZipStore(path), mode="r")
     if "X" in store:
         _check_size(path, store["X"])
     return _as_cells(anndata.read_zarr(store))

@@ -60,7 +60,7 @@ def find_ids(table: Table, id_column: str | None) -> str | None:
     if sure and sure != names.UNNAMED:
         return sure
     first, last = frame.columns[[0, -1]]
-    edges = [*frame.columns[:NARROW], last]
+    edges = [first] if names.are_genes(frame.columns) else [*frame.columns[:NARROW], last]
     if names.FEATURE_HEADING.fullmatch(first):
         return first
     likely = [name for name in edges if names.ID.fullmatch(name) or name in table.labels]
@@ -93,8 +93,9 @@ def measurements(table: Table, aside: Collection[str]) -> list[str]:
     """The columns that are features unless the user says otherwise; those held as text become numbers."""
     frame = table.frame
     found = []
+    annotation = names.ANNOTATION_AMONG_GENES if names.are_genes(frame.columns) else names.ANNOTATION
     for name, dtype in frame.dtypes.items():
-        if name in aside or name in table.labels or names.ANNOTATION.fullmatch(name):
+        if name in aside or name in table.labels or annotation.fullmatch(name):
             continue
         if dtype.kind in "fiu":
             found.append(name)

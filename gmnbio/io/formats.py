@@ -32,6 +32,8 @@ def load(path: Path, options: Options) -> AnnData | Table:
     match ending := format_of(path):
         case ".h5ad":
             return cells.read_h5ad(path, options.backed)
+        case ".zarr":
+            return cells.read_zarr(path)
         case ".loom":
             return cells.read_loom(path)
         case ".mtx":

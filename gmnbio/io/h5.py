@@ -18,9 +18,15 @@ from gmnbio.io.cells import IN_MEMORY, ON_DISK
 
 
 class _QuietFile(FileIO):
-    """A file that keeps a failure to write for later: HDF5 crashes the process when it meets a full disk."""
+    """A file that hides a full disk from HDF5, which crashes the process on a failed write.
 
-    failure: OSError | None = None
+    The failure is kept for later, and what could not be written stays in memory for HDF5 to read back.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "r+")
+        self.failure: OSError | None = None
+        self._unwritten: list[tuple[int, bytes]] = []
 
     def write(self, data: Any) -> int:
         left = memoryview(data).cast("B")
@@ -29,7 +35,19 @@ class _QuietFile(FileIO):
                 left = left[super().write(left) :]
         except OSError as error:
             self.failure = error
+        if left:
+            self._unwritten.append((self.tell(), bytes(left)))
         return memoryview(data).nbytes
+
+    def readinto(self, buffer: Any) -> int:
+        view, start = memoryview(buffer).cast("B"), self.tell()
+        n_read = super().readinto(view) or 0
+        view[n_read:] = bytes(len(view) - n_read)  # HDF5 expects zeros past the end of the file.
+        for offset, data in self._unwritten:
+            low, high = max(start, offset), min(start + len(view), offset + len(data))
+            if low < high:
+                view[low - start : high - start] = data[low - offset : high - offset]
+        return len(view)
 
     def truncate(self, size: int | None = None) -> int:
         try:
@@ -43,7 +61,7 @@ class _QuietFile(FileIO):
 def writable(path: Path) -> Iterator[h5py.File]:
     """Open `path` for writing, keeping what it holds."""
     path.touch()
-    stream = _QuietFile(path, "r+")
+    stream = _QuietFile(path)
     try:
         with (
             stream,

@@ -134,6 +134,10 @@ def _tiff_stacks(path: Path) -> Iterator[np.ndarray]:
     from tifffile import PHOTOMETRIC, TiffFile
 
     with TiffFile(path) as tiff:
+        # The last page points to no other; tifffile only logs a pointer that leads past the end.
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if any(tiff.filehandle.read(tiff.tiff.offsetsize)):
+            raise EOFError("pages are missing")
         for series in tiff.series:
             page, axes = series.keyframe, series.axes
             if page.is_reduced:

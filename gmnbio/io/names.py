@@ -39,11 +39,13 @@ ERROR = _pattern(
 )
 TRUTH_OR_TIME = _pattern("truth|time")
 ANNOTATION = _pattern("|".join([ID.pattern, ERROR.pattern, _TIME, _BOOKKEEPING, _QUALITY]))
+# Among genes only these: STAR, IDS, FLG and unc-42 are genes.
+ANNOTATION_AMONG_GENES = _pattern(rf"id|{_TIME}|{_BOOKKEEPING}|(?=.*[_ ])({ANNOTATION.pattern})")
 
 # Database ids, and families large enough to turn up in nearly any list of gene symbols.
 GENE = _pattern(
     r"(ens[a-z]*[gt]|wbgene|fbgn|at[1-5]g|ercc-|loc|linc|[nx]m_)\d{4,}.*|mt-[a-z]+\d?|"
-    r"actb|gapdh|nanog|\d+[a-z]\d+rik|col\d+a\d|(unc|nhr|clec|ceh|flp|nlp|rpl|rps|let|lin)-\d+|"
+    r"gene_?\d+|actb|gapdh|nanog|\d+[a-z]\d+rik|col\d+a\d|(unc|nhr|clec|ceh|flp|nlp|rpl|rps|let|lin)-\d+|"
     r"(rp[ls]|mrp[ls]|znf|zfp|slc|tmem|ccdc|fam|krt|cd|sox|gata|klf|tbx|pou|pax|lhx|wnt|fgfr?|bmp|cdk|atp|eif|"
     r"(hox|fox|nduf|psm|ccn|hsp|tub)[a-z])\d{1,3}([a-z]\d*)?"
 )
@@ -52,7 +54,7 @@ ASTRONOMICAL = _pattern(
     rf"{LONGITUDE.pattern}|dec|dej2000|pm_?(ra|dec?)|parallax|plx|.*(mag|teff)([\W_].*)?|log_?[gl]|bp.?rp|"
     r"\[.+/.+\]|feh|source_id"
 )
-NUMBERED_FEATURE = _pattern(r"(gene|g|feature|feat|f|pc|dim|pixel|px)[\W_]?\d+")
+NUMBERED_FEATURE = _pattern(r"(g|feature|feat|f|pc|dim|pixel|px)[\W_]?\d+")
 CELL = _pattern(r".*[acgt]{12}.*|(cell|c|gsm|[se]rr)[\W_]?\d+")
 SAMPLE = _pattern(rf"{CELL.pattern}|(sample|s)[\W_]?\d+")
 WAVELENGTH = _pattern(r"(?:w|wl|wave|lambda|flux)?[ _]?([1-9]\d*(?:\.\d+)?|0\.\d+) ?(?:a|aa|nm|um)?")

@@ -38,7 +38,8 @@ def samples_are_columns(
         return for_columns
     if wanted and any(map(names.Finder(rows).first, wanted)):
         return True
-    names_samples = heading != names.UNNAMED and names.ID.fullmatch(heading)
+    numbered = str(rows[0]) in ("0", "1") and str(rows[-1]) == str(int(rows[0]) + len(rows) - 1)
+    names_samples = numbered or (heading != names.UNNAMED and names.ID.fullmatch(heading))
     annotated = any(map(names.TRUTH_OR_TIME.fullmatch, columns)) or (frame.dtypes[columns] == "object").any()
     if len(columns) <= NARROW or (not for_rows and (names_samples or annotated)):
         return False

@@ -24,6 +24,6 @@ def stars():
 @pytest.fixture
 def counts():
     """Cells in rows, named after wells; genes in columns."""
-    genes = ["Actb", "Sox2", "Gata6", "Id2", "Mag", "NAN", *(f"Unk{i}x" for i in range(74))]
+    genes = ["Actb", "Sox2", "Gata6", "Id2", "Mag", "NAN", "STAR", "unc-42", *(f"Unk{i}x" for i in range(72))]
     cells = [f"{row}{column}" for row in "ABD" for column in range(1, 25)]
     return pd.DataFrame(np.random.default_rng(1).poisson(3, (len(cells), len(genes))), cells, genes)

@@ -42,6 +42,30 @@ def test_every_format_gives_the_same_catalog(tmp_path, stars, name):
     assert name == "s.csv" or adata.var["unit"]["parallax"] == "mas"
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_file_cut_within_a_row_is_refused(tmp_path, stars, name):
+    Table.from_pandas(stars).write(path := tmp_path / name, format=FORMATS[name])
+    whole = path.read_bytes()
+    path.write_bytes(whole[: -2900 if name == "s.fits" else -30])
+    with pytest.raises(gb.InputError, match="cut off"):
+        gb.read(path)
+
+
+def test_a_cds_table_is_described_by_the_readme_beside_it(tmp_path):
+    rule = "-" * 60
+    columns = ["   1-  2  A2    ---   Name   Name", "   4-  7  F4.1  mag   Vmag   ? Magnitude"]
+    heading = ["Byte-by-byte Description of file: table1.dat", rule, "Bytes Format Units Label Explanations"]
+    (tmp_path / "ReadMe").write_text("\n".join([*heading, rule, *columns, rule, ""]))
+    (tmp_path / "table1.dat").write_text("01 12.5\n02     \n")
+    assert gb.read(tmp_path / "table1.dat").to_df()["Vmag"].fillna(0).to_dict() == {"01": 12.5, "02": 0}
+
+
+def test_an_array_of_records_is_a_table(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([(5, 2.5), (9, 3.5)], [("source_id", ">i8"), ("Gmag", ">f8")]))
+    assert gb.read(tmp_path / "a.npy").to_df()["Gmag"].to_dict() == {"5": 2.5, "9": 3.5}
+
+
 def test_vizier_tsv(tmp_path):
     lines = [
         "#Column\tNo\t(I6)\tNumber\t[ucd=meta.id;meta.main]",

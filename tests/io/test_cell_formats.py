@@ -83,13 +83,13 @@ def test_rows_about_cells_and_columns_about_genes_leave_the_matrix(tmp_path, cou
 
 
 def test_an_unclear_orientation_stops_until_something_decides_it(tmp_path, counts):
-    counts.iloc[:, 6:].T.to_csv(path := tmp_path / "t.csv")
+    counts.iloc[:, 10:].T.to_csv(path := tmp_path / "t.csv")
     with pytest.raises(gb.InputError, match="`samples`"):
         gb.read(path)
-    assert gb.read(path, samples="rows").shape == (74, 72)
-    assert gb.read(path, samples="columns").shape == (72, 74)
+    assert gb.read(path, samples="rows").shape == (70, 72)
+    assert gb.read(path, samples="columns").shape == (72, 70)
     pd.DataFrame({"day": 1}, counts.index).to_csv(tmp_path / "cells.csv")
-    assert gb.read(path, metadata=tmp_path / "cells.csv").shape == (72, 74)
+    assert gb.read(path, metadata=tmp_path / "cells.csv").shape == (72, 70)
 
 
 def test_duplicate_ids_and_genes_are_numbered_and_reported(tmp_path, counts):

@@ -139,6 +139,15 @@ def test_class_folders_stray_files_and_metadata(tmp_path):
     assert list(gb.read(folder).obs_names) == ["cat/0.png", "cat/1.png", "dog/0.png"]
 
 
+def test_a_tiff_that_lost_its_last_pages_is_refused(tmp_path):
+    write_pages(path := tmp_path / "a.tif")
+    with tifffile.TiffFile(path) as tiff:
+        end = tiff.pages[4].offset
+    path.write_bytes(path.read_bytes()[:end])
+    with pytest.raises(gb.InputError, match="cut off"):
+        gb.read(path)
+
+
 def test_an_unreadable_image_is_named(tmp_path):
     folder_of(".png")(tmp_path / "set")
     (damaged := tmp_path / "set" / "3.png").write_bytes(damaged.read_bytes()[:200])

@@ -122,6 +122,15 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(source, name, backe
     assert target.read_text() == "old" and len(list(source.parent.iterdir())) == 2
 
 
+def test_a_disk_may_fill_at_any_point_of_an_h5ad(tmp_path):
+    adata = anndata.AnnData(np.eye(300), obs=pd.DataFrame({"note": "text"}, [f"cell{i}" for i in range(300)]))
+    gb.io.write(adata, tmp_path / "whole.h5ad")
+    for room in np.geomspace(100, (tmp_path / "whole.h5ad").stat().st_size - 1, 25):
+        with pytest.raises(gb.InputError, match="Cannot write"), full_disk_after(int(room)):
+            gb.io.write(adata, tmp_path / "out.h5ad")
+    assert not (tmp_path / "out.h5ad").exists()
+
+
 def test_what_a_killed_run_left_is_cleared(tmp_path):
     with gb.io.atomic(tmp_path / "a[1].txt") as partial:
         partial.write_text("new")
