@@ -88,8 +88,9 @@ def print_errors(results: pd.DataFrame) -> None:
     # Only seeds that every method saw, so that the columns are means over the same cases.
     last_seed = results.groupby(["suite", "method"])["seed"].max().groupby("suite").min()
     shared = results[results["seed"] <= results["suite"].map(last_seed)]
-    errors = shared.groupby([*CASE, "method"], sort=False)["error"].mean().unstack(sort=False)
-    errors = errors[[method for method in METHODS if method in errors]]
+    errors = shared.groupby([*CASE, "method"])["error"].mean().unstack()
+    as_run = pd.MultiIndex.from_frame(shared[CASE]).unique()
+    errors = errors.loc[as_run, [method for method in METHODS if method in errors]]
 
     def print_means(title: str, part: pd.DataFrame, by: str) -> None:
         groups = part.groupby(by, sort=False)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,9 +47,12 @@ class Dataset:
         adata.obs = adata.obs.assign(**columns)
         return replace(self, adata=adata)
 
-    def order(self, **keywords: object) -> AnnData:
+    def order(self, **keywords: Any) -> AnnData:
         """A copy ordered by gmnbio, from the first root and with defaults unless `keywords` differ."""
-        protocol = {"root": self.roots[0], "topology": "cyclic" if self.suite == "cycles" else "auto"}
+        protocol: dict[str, Any] = {
+            "root": self.roots[0],
+            "topology": "cyclic" if self.suite == "cycles" else "auto",
+        }
         return gb.tl.pseudotime(self.adata, copy=True, **protocol | keywords)
 
     def error(self, times: ArrayLike) -> float:

@@ -34,7 +34,8 @@ def main(arguments: list[str] | None = None) -> None:
     devices = {"cpu": f"CPU, {torch.get_num_threads()} threads"}
     if torch.cuda.is_available():
         devices["cuda"] = torch.cuda.get_device_name()
-    rows, orders = [], {}
+    rows: list[dict] = []
+    orders = {}
     for device, description in devices.items():
         GMN(device=device).fit(samples[:100], root=[0])  # starting the device is not what is timed
         start = time.perf_counter()

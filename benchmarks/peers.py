@@ -1,4 +1,4 @@
-"""The methods that gmnbio is compared with, at their tutorials' settings. Nothing here imports gmnbio.
+"""The methods that gmnbio is compared with, at common, untuned settings. Nothing here imports gmnbio.
 
 `python -m benchmarks.peers COUNTS.h5ad ROOT OUT.h5ad` is the scanpy script that the speed benchmark times.
 """
@@ -45,7 +45,7 @@ def palantir(components: np.ndarray, root: int) -> np.ndarray:
 
     frame = pd.DataFrame(components).rename(str)
     with redirect_stdout(io.StringIO()):
-        space = utils.determine_multiscale_space(utils.run_diffusion_maps(frame))
+        space = utils.determine_multiscale_space(utils.run_diffusion_maps(frame, n_components=5))
         # One job, as more start worker processes that ignore the thread limit.
         result = core.run_palantir(space, str(root), num_waypoints=500, n_jobs=1)
     return result.pseudotime[frame.index].to_numpy()

@@ -65,7 +65,8 @@ def time_calls(program: str, source: Path) -> list[tuple[float, np.ndarray]]:
         if program == "scanpy":
             times = peers.dpt(components, 0)
         else:
-            times = pseudotime(adata, root="0", use_rep="X_pca", copy=True).obs["gmn_pseudotime"].to_numpy()
+            pseudotime(adata, root="0", use_rep="X_pca")
+            times = adata.obs["gmn_pseudotime"].to_numpy()
         calls.append((time.perf_counter() - start, times))
     return calls
 

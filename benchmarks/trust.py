@@ -1,9 +1,9 @@
 """How far an order can be trusted, and how much what the user knows adds to it."""
 
 import argparse
-from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,12 @@ KNOWN = 0.1  # share of the samples whose time is given
 def nulls(options: argparse.Namespace) -> None:
     rows = []
     for name in NULLS:
-        draws = (simulate(name, seed=seed) for seed in range(options.null_seeds))
-        fits = (gb.tl.pseudotime(draw, root=draw.uns["root"], copy=True) for draw in draws)
-        found = Counter(fit.uns["gmn"]["verdict"] for fit in fits)
-        rows.append({"null": name, "ordered": 0, "weak": 0, "none": 0, **found})
+        found = dict.fromkeys(["ordered", "weak", "none"], 0)
+        for seed in range(options.null_seeds):
+            draw = simulate(name, seed=seed)
+            gb.tl.pseudotime(draw, root=draw.uns["root"])
+            found[draw.uns["gmn"]["verdict"]] += 1
+        rows.append({"null": name, **found})
     print_table(f"Verdicts on {options.null_seeds} draws of each null", rows)
 
 
@@ -74,9 +76,9 @@ def halves(options: argparse.Namespace) -> None:
         fitted = np.random.default_rng(0).permutation(dataset.adata.n_obs) % 2 == 0
         fitted |= dataset.adata.obs_names == dataset.roots[0]
         rest = dataset.subset(~fitted)
-        applied = gb.tl.apply(rest.adata, fitted=dataset.subset(fitted).order(), copy=True)
+        gb.tl.apply(rest.adata, fitted=dataset.subset(fitted).order())
         inside = rest.error(dataset.order().obs["gmn_pseudotime"][~fitted])
-        outside = rest.error(applied.obs["gmn_pseudotime"])
+        outside = rest.error(rest.adata.obs["gmn_pseudotime"])
         return {"fitted on all": inside, "fitted on the other half": outside, "difference": outside - inside}
 
     sets = datasets.real(options.folder, ["cells", "stars", "images"], options.names)
@@ -87,7 +89,7 @@ def roots(options: argparse.Namespace) -> None:
     def errors(dataset: Dataset) -> dict[str, float]:
         population = list(dataset.adata.obs_names[dataset.truth == np.nanmin(dataset.truth)])
         singles = [error_with(dataset, root=root) for root in dataset.roots]
-        return {"one cell": np.mean(singles), "start population": error_with(dataset, root=population)}
+        return {"one cell": fmean(singles), "start population": error_with(dataset, root=population)}
 
     print_errors(
         "Misordered pairs (%) by root", datasets.real(options.folder, ["cells"], options.names), errors

@@ -116,3 +116,14 @@ def test_engine_benchmark_runs_without_anndata():
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=REPOSITORY, text=True)
     assert float(table_rows(output)[2][3]) > 0.8
+
+
+def test_errors_stay_in_their_cells_when_methods_differ_between_suites(capsys):
+    methods = {"cells": ["dpt", "pc1", "nearest"], "cycles": ["nearest", "angle"], "stars": ["dpt", "pc1"]}
+    sets = [("cells", "z"), ("cycles", "y"), ("cells", "x"), ("stars", "w"), ("cycles", "v")]
+    runs = [(suite, name, method) for suite, name in sets for method in methods[suite]]
+    results = pd.DataFrame(runs, columns=["suite", "name", "method"]).assign(variant="", seed=0)
+    accuracy.print_errors(results.assign(error=np.arange(len(runs), dtype=float)))
+    rows = table_rows(capsys.readouterr().out)
+    for expected in (["z", "0.0", "1.0", "2.0"], ["x", "5.0", "6.0", "7.0"], ["v", "10.0", "11.0"]):
+        assert expected in rows
