@@ -11,6 +11,7 @@ import click
 from gmnbio import __version__
 from gmnbio.cli.finished import trends
 from gmnbio.cli.init import init
+from gmnbio.cli.learn import label
 from gmnbio.cli.ordering import apply, order
 from gmnbio.cli.steps import step
 from gmnbio.errors import InputError
@@ -34,7 +35,7 @@ class OneLineErrors(click.Group):
 
 @click.group(
     cls=OneLineErrors,
-    commands=[order, apply, trends, init, step],
+    commands=[order, apply, label, trends, init, step],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)

@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
@@ -71,6 +71,29 @@ def remember_reading(adata: "AnnData", reading: dict[str, Any]) -> None:
     """Store the options that shaped the features with the model, so that `apply` can repeat them."""
     shaping = {name: reading[name] for name in SHAPING if reading[name]}
     adata.uns["gmn"]["reading"] = json.dumps(shaping)
+
+
+def image_step(adata: "AnnData", wanted: Mapping[str, Any]) -> None:
+    """Compute the silhouettes or pretrained features that `wanted` names as its layer or use_rep."""
+    if wanted.get("layer") == "silhouette" and "silhouette" not in adata.layers:
+        gb.pp.silhouettes(adata)
+    if wanted.get("use_rep") == "X_pretrained" and "X_pretrained" not in adata.obsm:
+        gb.pp.pretrained(adata)
+
+
+def with_series(
+    settings: dict[str, Any], reading: Mapping[str, Any], wanted: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`settings` with the series in known order read, in the way that shaped the input's features."""
+    settings = dict(settings)
+    paths, time = settings.pop("series"), settings.pop("series_time")
+    if settings["method"] != "pointer":
+        return settings
+    shaping = {name: reading[name] for name in SHAPING if reading.get(name)}
+    series = [load(path, time, annotations=None, **shaping) for path in paths]
+    for one in series:
+        image_step(one, wanted)
+    return settings | {"series": series, "time": time}
 
 
 def train(adata: "AnnData", *, time: str | None, device: str, **settings: Any) -> None:

@@ -80,7 +80,7 @@ root = click.option(
 )
 time = click.option("--time", metavar="COLUMN", help="Known times to learn from; most may be empty.")
 batch = click.option("--batch", metavar="COLUMN", help="Batches whose shift is to be removed.")
-layer = click.option("--layer", help="The layer to use in place of X.")
+layer = click.option("--layer", help="The layer to use in place of X. On images, silhouette is computed.")
 truth = click.option("--truth", metavar="COLUMN", help="True times. They only score the result.")
 period = click.option(
     "--period", type=click.FloatRange(0, min_open=True), help="One turn of a cycle, in the truth's units."
@@ -105,22 +105,36 @@ reading = together(
     click.option("--decimal", type=click.Choice([".", ","]), help="A text table's decimal mark."),
     click.option("--encoding", help="A text table's encoding, if not UTF-8."),
 )
-preparing = together(
-    batch,
+representing = together(
     layer,
-    click.option("--use-rep", metavar="KEY", help="An embedding in obsm to order by, or 'raw' for .raw."),
+    click.option(
+        "--use-rep",
+        metavar="KEY",
+        help="An embedding in obsm to order by, or 'raw' for .raw. On images, X_pretrained is computed.",
+    ),
     choice(
         "--values",
         *("auto", "counts", "tpm", "log", "qpcr", "scaled", "catalog", "spectra", "pixels", "embedding"),
         help="What the numbers are.",
     ),
 )
+preparing = together(batch, representing)
+device = choice("--device", "auto", "cpu", "cuda", help="Where to train.")
 training = together(
     root,
     choice("--topology", "auto", "linear", "branching", "cyclic", help="The shape of the order."),
-    choice("--method", "consensus", "greedy", "nearest", help="greedy and nearest are baselines."),
+    choice(
+        "--method",
+        "consensus",
+        "greedy",
+        "nearest",
+        "pointer",
+        help="greedy and nearest are baselines; pointer learns from --series.",
+    ),
     time,
+    click.option("--series", type=PATH, multiple=True, help="A series in known order. Repeatable."),
+    click.option("--series-time", metavar="COLUMN", help="What orders each series, if not its rows."),
     seed,
-    choice("--device", "auto", "cpu", "cuda", help="Where to train."),
+    device,
     click.option("--checkpoint", type=PATH, help="Save training here, and resume from it."),
 )

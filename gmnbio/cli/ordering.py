@@ -38,7 +38,9 @@ def order(
 ) -> None:
     """Order the samples in INPUT: cells, a catalog, spectra or images."""
     reading = {name: settings.pop(name) for name in signature(gb.read).parameters if name in settings}
-    inputs = [source, reading["metadata"]]
+    if settings["series"] and settings["method"] != "pointer":
+        raise InputError("Only the pointer method learns from --series; add --method pointer.")
+    inputs = [source, reading["metadata"], *settings["series"]]
     actions.check_results(outputs, inputs)
     actions.check_outputs([report], inputs, (".html", ".htm"))
     actions.check_outputs([*outputs, report, settings["checkpoint"]], inputs)
@@ -46,7 +48,8 @@ def order(
     adata = actions.load(
         source, truth, batch, settings["time"], *actions.root_columns(settings["root"], source), **reading
     )
-    actions.train(adata, batch_key=batch, **settings)
+    actions.image_step(adata, settings)
+    actions.train(adata, batch_key=batch, **actions.with_series(settings, reading, settings))
     actions.remember_reading(adata, reading)
     score = _score(adata, truth, period) if truth else None
     with ExitStack() as pending:
@@ -94,6 +97,7 @@ def apply(
             raise
         # The new samples lack a column that the fit named. Matching by name reports which.
         adata = actions.load(source, *columns, **reading)
+    actions.image_step(adata, model["transform"])
     gb.tl.apply(adata, fitted=model, refit_order=refit_order, root=root)
     actions.save(adata, outputs)
     actions.summarise(adata, outputs)

@@ -40,7 +40,9 @@ def prepare(
 
     actions.check_outputs([output], [source, reading["metadata"]], [".h5ad"])
     adata = actions.load(source, batch, **reading)
+    actions.image_step(adata, {"layer": layer, "use_rep": use_rep})
     gb.pp.prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch)
+    actions.remember_reading(adata, reading)
     uns = {key: adata.uns[key] for key in ("gmn", "gmn_input") if key in adata.uns}
     actions.save(AnnData(obs=adata.obs, obsm={"X_gmn": adata.obsm["X_gmn"]}, uns=uns), [output])
 
@@ -53,6 +55,8 @@ def train(prepared: Path, output: Path, **settings: Any) -> None:
     """Fit the operator and the order to PREPARED features."""
     actions.check_outputs([output, settings["checkpoint"]], [prepared])
     run = _read_stage(prepared)
+    fit = run.uns["gmn"]
+    settings = actions.with_series(settings, json.loads(fit["reading"]), fit["transform"])
     actions.train(run, use_rep="X_gmn", **settings)
     actions.save(run, [output])
 

@@ -1,6 +1,7 @@
 """The AnnData face of the engine."""
 
+from gmnbio.tl._label import label
 from gmnbio.tl._pseudotime import apply, pseudotime
 from gmnbio.tl._trends import trends
 
-__all__ = ["apply", "pseudotime", "trends"]
+__all__ = ["apply", "label", "pseudotime", "trends"]

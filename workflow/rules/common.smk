@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from gmnbio.cli import ordering, project, steps
+from gmnbio.cli import learn, ordering, project, steps
 from gmnbio.cli.actions import root_columns
 from gmnbio.errors import InputError
 
@@ -28,6 +28,8 @@ try:
     TRANSFERS = project.read_transfers(config, DATASETS)
 except InputError as error:
     raise SystemExit(f"Error: {error}")
+
+LABELLED = [folder for folder, dataset in DATASETS.items() if "labels" in dataset.settings]
 
 
 wildcard_constraints:
@@ -52,6 +54,12 @@ def input_files(w):
     # Declaring a missing file would stop every dataset; this way its own job fails and says why.
     # Snakemake would read {this} and <this> as placeholders.
     return [path for path in sources(w.dataset) if path.is_file() and not {"{", "<"} & set(str(path))]
+
+
+def files_of(settings, key):
+    """The files among the paths that a setting lists."""
+    paths = settings.get(key, [])
+    return [path for path in (paths if isinstance(paths, list) else [paths]) if Path(path).is_file()]
 
 
 def input_stamp(w):
@@ -85,7 +93,7 @@ def reading_arguments(command, dataset, settings, truth):
     """Arguments that end in the input, with the columns that any run uses kept out of its features."""
     columns = {truth}
     for run in DATASETS[dataset].runs.values():
-        columns |= {run.settings.get("time"), run.settings.get("batch")}
+        columns |= {run.settings.get("time"), run.settings.get("batch"), run.settings.get("labels")}
         columns |= set(root_columns(run.settings.get("root"), Path(settings["path"])))
     quoted = ['"{}"'.format(name.replace('"', '""')) for name in sorted(filter(None, columns))]
     aside = [f"--annotations={name}" for name in quoted]
@@ -126,6 +134,12 @@ def report_arguments(w):
         path,
     ]
     return [f"--title={dataset.title}", f"--source={path}", f"--command={shlex.join(command)}"]
+
+
+def label_arguments(w):
+    settings = DATASETS[w.dataset].settings
+    settings = {**settings, "method": settings.get("label_method", "gmn")}
+    return reading_arguments(learn.label, w.dataset, settings, settings.get("truth"))
 
 
 def transfer_inputs(w):

@@ -19,7 +19,8 @@ rule prepare:
 
 rule train:
     input:
-        lambda w: f"results/{w.dataset}/prepared/{run_of(w).features}.h5ad",
+        prepared=lambda w: f"results/{w.dataset}/prepared/{run_of(w).features}.h5ad",
+        series=lambda w: files_of(run_of(w).settings, "series"),
     output:
         "results/{dataset}/runs/{run}.h5ad",
     log:
@@ -33,7 +34,7 @@ rule train:
         arguments=lambda w: arguments(steps.train, run_of(w).settings),
     shell:
         # The checkpoint is no output, since Snakemake deletes those of a job that fails.
-        "gmnbio step -v train {input:q} -o {output:q} --checkpoint {output:q}.checkpoint "
+        "gmnbio step -v train {input.prepared:q} -o {output:q} --checkpoint {output:q}.checkpoint "
         "--device {resources.device} {params.arguments:q} > {log:q} 2>&1"
 
 

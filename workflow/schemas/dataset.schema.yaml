@@ -1,13 +1,18 @@
 $schema: https://json-schema.org/draft/2020-12/schema
-description: One dataset's settings, from the sheet or the config. Each is an option of `gmnbio order`.
+description: One dataset's settings, from the sheet or the config. Each is an option of `gmnbio order` or `gmnbio label`.
 type: object
 additionalProperties: false
 properties:
   path: &text { type: string, minLength: 1 }
   root: &texts { type: [string, array], items: *text }
   topology: { enum: [auto, linear, branching, cyclic], default: auto }
-  method: { enum: [consensus, greedy, nearest], default: consensus }
+  method: { enum: [consensus, greedy, nearest, pointer], default: consensus }
   time: *text
+  series: *texts
+  series_time: *text
+  labels: *text
+  label_method: { enum: [gmn, siamese, matching, cosine] }
+  background: *text
   truth: *text
   period: &positive { type: number, exclusiveMinimum: 0 }
   batch: *text

@@ -1,0 +1,82 @@
+"""Training a one-shot classifier on other classes, and using it on new ones."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, one_hot
+
+from gmnbio.chain.encoders import CHUNK, WIDTH, embed
+from gmnbio.chain.oneshot.chains import Chains
+from gmnbio.chain.oneshot.embedding import SHARPNESS, Embedding
+from gmnbio.chain.oneshot.episodes import draw
+from gmnbio.chain.oneshot.heads import Head, Matching, Siamese
+from gmnbio.chain.training import optimise, seeded
+
+Logits = Callable[[Tensor, Tensor], Tensor]
+
+HEADS: dict[str, Callable[[int], Head]] = {"gmn": Chains, "siamese": Siamese, "matching": Matching}
+# A head's step trains on EPISODES tasks of WAY classes with SHOTS samples each.
+EPISODES, WAY, SHOTS = 2, 20, 4
+STEPS, RATE = 400, 3e-3
+
+
+class Classifier(nn.Module):
+    """An embedding and, on top of it, the head of each of `methods`."""
+
+    def __init__(self, shape: Sequence[int], methods: Sequence[str], seed: int = 0) -> None:
+        super().__init__()
+        self.seed = seed
+        with seeded(seed):
+            self.embedding = Embedding(shape)
+            self.heads = nn.ModuleDict({method: HEADS[method](WIDTH) for method in methods})
+        self.eval()
+
+    def fit(self, samples: Tensor, members: Tensor, steps: int | None = None) -> "Classifier":
+        """Train on `samples`, whose classes `members` lists. `steps` bounds each stage."""
+        self.embedding.fit(samples, members, steps, torch.Generator().manual_seed(self.seed))
+        return self.fit_heads(samples, members, min(steps or STEPS, STEPS))
+
+    def fit_heads(self, samples: Tensor, members: Tensor, steps: int = STEPS) -> "Classifier":
+        """The second stage, in which the embedding stays as it is."""
+        generator = torch.Generator().manual_seed(self.seed)
+        points, members = self.embedding.practice(samples, members, generator)
+        for head in self.heads.values():
+            assert isinstance(head, Head)
+            _fit_head(head, points, members, steps, torch.Generator().manual_seed(self.seed))
+        return self
+
+    def predict(
+        self, method: str, examples: Tensor, classes: Tensor, queries: Tensor, fine_tune: bool
+    ) -> Tensor:
+        examples, queries = embed(self.embedding, examples), embed(self.embedding, queries)
+        return classify(self.head(method, examples, classes, fine_tune), examples, classes, queries)
+
+    def head(self, method: str, examples: Tensor, classes: Tensor, fine_tune: bool) -> Logits:
+        """The method's logits, for a task with these embedded examples."""
+        head = cosine if method == "cosine" else self.heads[method]
+        if fine_tune and isinstance(head, Chains):
+            return head.fine_tuned(examples, classes, torch.Generator().manual_seed(self.seed))
+        return head
+
+
+def cosine(examples: Tensor, queries: Tensor) -> Tensor:
+    """The baseline, in the form of a head."""
+    return SHARPNESS * normalize(queries) @ normalize(examples).T
+
+
+@torch.no_grad()
+def classify(head: Logits, examples: Tensor, classes: Tensor, queries: Tensor) -> Tensor:
+    """Probabilities (queries, classes). Having more examples does not make a class likelier."""
+    shares = normalize(one_hot(classes).to(examples.dtype), p=1, dim=0)
+    return torch.cat(
+        [normalize(head(examples, chunk).softmax(1) @ shares, p=1) for chunk in queries.split(CHUNK)]
+    )
+
+
+def _fit_head(head: Head, points: Tensor, members: Tensor, steps: int, generator: torch.Generator) -> None:
+    def loss() -> Tensor:
+        rows = torch.stack([draw(members, WAY, SHOTS, generator)[1] for _ in range(EPISODES)])
+        return head.loss(points[rows], generator)
+
+    optimise(head, loss, steps=steps, rate=RATE)

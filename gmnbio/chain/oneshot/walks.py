@@ -1,0 +1,72 @@
+"""The GMN classifier with no other classes to learn from: chains walk through the unlabelled samples."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+from gmnbio.chain.oneshot.episodes import NEIGHBOURS, draw, nearest, neighbourhoods
+from gmnbio.chain.operator import Operator
+from gmnbio.chain.training import optimise, seeded
+
+STEPS, BATCH, RATE = 200, 256, 1e-2
+# The chance that a chain goes on after each step, and the steps after which hardly any is left.
+PERSISTENCE, HORIZON = 0.9, 60
+# Visits fall off only slowly with distance; to this power they serve as odds.
+POWER = 3
+# Fine-tuning: its rounds, and how far the classes' common covariance is shrunk towards a sphere.
+ROUNDS, SHRINKAGE = 3, 0.3
+
+
+def walk(samples: Tensor, classes: Tensor, queries: Tensor, *, fine_tune: bool, seed: int) -> Tensor:
+    """Class probabilities of `queries`. `samples` begins with the examples, of known `classes`."""
+    known = one_hot(classes).to(samples.dtype)
+    moves = _moves(samples, seed)
+    start = torch.zeros(len(samples), known.shape[1], device=samples.device)
+    start[: len(known)] = known / known.sum(0)
+    # A chain is reversible, so its visits to a sample can be counted from the sample's side.
+    visits = start = start / moves.sum(1).to_dense()[:, None]
+    moves = moves * (PERSISTENCE / moves.sum(1).to_dense()[:, None])
+    for _ in range(HORIZON):
+        visits = start + moves @ visits
+    # Where no chain arrives, as in a cluster with no example, the nearest example's class is the only hint.
+    closest = known[nearest(samples, samples[: len(known)], 1)[:, 0]]
+    reached = visits.amax(1, keepdim=True)
+    chances = torch.where(reached > 0, (visits / reached) ** POWER, 1 + closest)
+    chances = normalize(chances, p=1)
+    walked = chances[nearest(queries, samples, 1)[:, 0]]
+    return (walked + _refine(samples, known, chances, queries)) / 2 if fine_tune else walked
+
+
+def _moves(samples: Tensor, seed: int) -> Tensor:
+    """Symmetric weights to each sample's likeliest successors, under an operator learned from neighbours."""
+    generator = torch.Generator().manual_seed(seed)
+    with seeded(seed):
+        operator = Operator(samples.shape[1]).to(samples.device)
+    near = neighbourhoods(samples)[:, 1:]
+
+    def loss() -> Tensor:
+        rows, following = draw(near, BATCH, 1, generator)
+        return -operator.log_likelihood(samples[rows], samples[following[:, 0]], generator).mean()
+
+    optimise(operator, loss, steps=STEPS, rate=RATE)
+    with torch.no_grad():
+        scores = operator.scores(samples, samples)
+    best, successors = (scores + scores.T).fill_diagonal_(-torch.inf).topk(min(NEIGHBOURS, len(samples) - 1))
+    weights = torch.zeros_like(scores).scatter_(
+        1, successors, (-normalize(best[:, :1] - best, torch.inf)).exp()
+    )
+    return (weights + weights.T).to_sparse()
+
+
+def _refine(samples: Tensor, known: Tensor, chances: Tensor, queries: Tensor) -> Tensor:
+    """Fit a Gaussian to the samples that each class's chain has won, reassign them, and repeat."""
+    for _ in range(ROUNDS):
+        chances = torch.cat([known, chances[len(known) :]])
+        means = normalize(chances, p=1, dim=0).T @ samples
+        covariance = (samples.T @ samples - means.T * chances.sum(0) @ means) / len(samples)
+        # The floor serves classes that are single points, and have no spread at all.
+        sphere = covariance.diag().mean().clamp(min=1e-4) * torch.eye(len(covariance), device=samples.device)
+        slopes = torch.linalg.solve(covariance.lerp(sphere, SHRINKAGE), means.T)
+        offsets = -0.5 * (means.T * slopes).sum(0)
+        chances = (samples @ slopes + offsets).softmax(1)
+    return (queries @ slopes + offsets).softmax(1)

@@ -1,0 +1,69 @@
+"""Ordering a set the way that other series are ordered."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from anndata import AnnData
+
+from gmnbio.chain import resolve_device
+from gmnbio.chain.pointer import pointer_times, train_pointer
+from gmnbio.errors import InputError
+from gmnbio.times import as_time
+from gmnbio.tl._roots import column
+from gmnbio.tl._views import choose_view, rows_of, spread_of
+
+SHORTEST_SERIES = 3
+
+
+def pointer_order(
+    adata: AnnData,
+    *,
+    series: AnnData | Sequence[AnnData] | None,
+    time_key: str | None = None,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    values: str = "auto",
+    seed: int = 0,
+    device: str = "auto",
+) -> np.ndarray:
+    """Times in [0, 1] of the rows of `adata`, NaN for one with no values, learned from `series`.
+
+    Each series runs in the order of its column `time_key` or, without one, of its rows.
+    """
+    series = [series] if isinstance(series, AnnData) else series
+    if not series:
+        raise InputError(
+            "The pointer method learns from series in known order; give at least one as `series`."
+        )
+    where = resolve_device(device)
+    if use_rep == "X_gmn":
+        view, rows = {"transform": adata.uns["gmn"]["transform"]}, torch.tensor(adata.obsm["X_gmn"])
+    else:
+        view = choose_view(adata, pixels=False, layer=layer, use_rep=use_rep, values=values)
+        rows = rows_of(adata, view)
+    known = [_standardised(_in_order(one, view, time_key)).to(where) for one in series]
+    usable = rows.isfinite().all(1).numpy()
+    times = np.full(adata.n_obs, np.nan)
+    times[usable] = pointer_times(
+        train_pointer(known, seed=seed), _standardised(rows[usable]).to(where), seed
+    )
+    return times
+
+
+def _in_order(series: AnnData, view: Mapping[str, Any], time_key: str | None) -> torch.Tensor:
+    time = as_time(column(series.obs, time_key)) if time_key else np.arange(series.n_obs)
+    rows = rows_of(series, view)
+    kept = np.isfinite(time) & rows.isfinite().all(1).numpy()
+    if kept.sum() < SHORTEST_SERIES or np.ptp(time[kept]) == 0:
+        raise InputError(
+            f"A series needs at least {SHORTEST_SERIES} samples with values, not all at one time."
+        )
+    # Samples that share a time are shuffled, so that the way they were listed teaches nothing.
+    return rows[kept][np.lexsort([np.random.default_rng(0).random(kept.sum()), time[kept]])]
+
+
+def _standardised(rows: torch.Tensor) -> torch.Tensor:
+    """Each subject has its own offset and contrast, which say nothing of the order."""
+    return (rows - rows.double().mean(0).float()) / spread_of(rows)
