@@ -17,6 +17,8 @@ LEVELS = 16
 # Two neighbours that differ cost one unit of log-odds where the image is flat. Near an edge that cost moves
 # to the pairs that lie along it, which keeps thin limbs, and falls. Both rates were chosen on noisy masks.
 STEERING, EASING = 4, 0.15
+# The log-odds that a pixel on the border is ground, before its colour is seen.
+BORDER = 1.0
 SWEEPS = 40
 # The first round learns from a rough mask what figure and ground look like, the second from the first's.
 ROUNDS = 2
@@ -74,7 +76,8 @@ def _figure(images: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
     costs = _costs(blurred)
     figure = (of_peak(np.linalg.norm(blurred - ground, axis=-1)) > 0.5).astype(float)
     for _ in range(ROUNDS):
-        evidence = np.log(_share_at(level, figure) / _share_at(level, 1 - figure))
+        evidence = np.log(_share_at(level, figure) / _share_at(level, 1 - figure)) - BORDER
+        evidence[:, 1:-1, 1:-1] += BORDER
         figure = marginals(evidence, costs, sweeps=SWEEPS, rng=rng)
     return figure
 

@@ -52,9 +52,10 @@ def _moves(samples: Tensor, seed: int) -> Tensor:
     with torch.no_grad():
         scores = operator.scores(samples, samples)
     best, successors = (scores + scores.T).fill_diagonal_(-torch.inf).topk(min(NEIGHBOURS, len(samples) - 1))
-    weights = torch.zeros_like(scores).scatter_(
-        1, successors, (-normalize(best[:, :1] - best, torch.inf)).exp()
-    )
+    # One scale for all samples, so that a rare class, short of close successors, is barely tied to others.
+    shortfall = best[:, :1] - best
+    weights = (-shortfall / shortfall[:, -1].median().clamp(min=1e-6)).exp()
+    weights = torch.zeros_like(scores).scatter_(1, successors, weights)
     return (weights + weights.T).to_sparse()
 
 
