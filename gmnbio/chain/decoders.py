@@ -22,17 +22,16 @@ def greedy_path(cost: Tensor, start: Tensor) -> Tensor:
     return torch.stack(visits, 1)
 
 
-def path(cost: Tensor, start: Tensor) -> Tensor:
-    """A cheap path through every state from `start`, ending anywhere."""
-    free_end = torch.full_like(start[:, None], cost.shape[1])
-    route = torch.cat([greedy_path(cost, start), free_end], 1)
-    return _two_opt(pad(cost, (0, 1, 0, 1)), route)[:, :-1]
+def path(cost: Tensor, route: Tensor, free_start: bool = False) -> Tensor:
+    """Shorten `route` into a cheap path. It may end anywhere, and keeps its start unless that is free."""
+    nowhere = torch.full_like(route[:, :1], cost.shape[1])
+    route = torch.cat([nowhere] * free_start + [route, nowhere], 1)
+    return _two_opt(pad(cost, (0, 1, 0, 1)), route)[:, int(free_start) : -1]
 
 
-def tour(cost: Tensor, start: Tensor) -> Tensor:
-    """A cheap round trip through every state, listed from `start`."""
-    route = torch.cat([greedy_path(cost, start), start[:, None]], 1)
-    return _two_opt(cost, route)[:, :-1]
+def tour(cost: Tensor, route: Tensor) -> Tensor:
+    """Shorten `route` into a cheap round trip, listed from the same start."""
+    return _two_opt(cost, torch.cat([route, route[:, :1]], 1))[:, :-1]
 
 
 def tree(cost: Tensor, start: Tensor) -> Tensor:
@@ -65,20 +64,25 @@ def depths(parent: Tensor, length: Tensor) -> Tensor:
 
 
 def _two_opt(cost: Tensor, route: Tensor) -> Tensor:
-    """Reverse the stretch that saves most until none saves. Both ends stay; costs are symmetric."""
-    batch = torch.arange(len(cost), device=cost.device)[:, None, None]
+    """Reverse stretches of each route until no reversal saves. Both ends stay; costs are symmetric."""
     position = torch.arange(route.shape[1], device=cost.device)
-    n_edges = route.shape[1] - 1
-    rounding = 1e-6 * cost.abs().mean((1, 2))
+    before = position[:-1, None]
+    rounding = 1e-5 * cost.abs().mean((1, 2))[:, None]
     while True:
         for _ in range(MOVES_BETWEEN_CHECKS):
-            along = cost[batch, route[:, :, None], route[:, None, :]]
+            rows = cost.gather(1, route[:, :, None].expand(-1, -1, cost.shape[2]))
+            along = rows.gather(2, route[:, None, :].expand(-1, route.shape[1], -1))
             edge = along.diagonal(1, 1, 2)
-            saving = (edge[:, :, None] + edge[:, None, :]) - (along[:, :-1, :-1] + along[:, 1:, 1:])
-            best, move = saving.triu(2).flatten(1).max(1)
-            improves = best > rounding
-            first, last = (move // n_edges + 1)[:, None], (move % n_edges)[:, None]
-            inside = (position >= first) & (position <= last) & improves[:, None]
-            route = route.gather(1, torch.where(inside, first + last - position, position))
-        if not improves.any():
+            saving = (edge[:, :, None] + edge[:, None, :]).sub_(along[:, :-1, :-1]).sub_(along[:, 1:, 1:])
+            # Each edge proposes its best reversal; one is made if it beats all that share an edge with it.
+            best, last = saving.triu_(2).max(2)
+            standing = best.argsort(dim=1, stable=True).argsort(1)
+            overlaps = (before <= last[:, None, :]) & (last[:, :, None] >= before.T)
+            beaten = (overlaps & (standing[:, :, None] < standing[:, None, :])).any(2)
+            made = (best > rounding) & ~beaten
+            opened = pad(torch.where(made, before.T, -1).cummax(1).values, (1, 0), value=-1)
+            end = last.gather(1, opened.clamp(min=0))
+            inside = (opened >= 0) & (position <= end)
+            route = route.gather(1, torch.where(inside, opened + 1 + end - position, position))
+        if not made.any():
             return route

@@ -4,16 +4,10 @@ import torch
 from torch import Tensor
 
 from gmnbio.chain.decoders import depths
-
-TINY = 1e-12
-
-
-def squared_distances(rows: Tensor, columns: Tensor) -> Tensor:
-    norms = rows.square().sum(-1)[..., :, None] + columns.square().sum(-1)[..., None, :]
-    return norms.sub_(rows @ columns.mT, alpha=2).clamp_(min=0)
+from gmnbio.chain.geometry import TINY, squared_distances
 
 
-def place(samples: Tensor, states: Tensor, parent: Tensor, closed: bool) -> Tensor:
+def place(samples: Tensor, states: Tensor, parent: Tensor, closed: bool = False) -> Tensor:
     """Each sample's distance from the root along its nearest edge, as (batches, samples)."""
     own = torch.arange(parent.shape[1], device=parent.device)
     is_root = parent == own
@@ -37,11 +31,3 @@ def place(samples: Tensor, states: Tensor, parent: Tensor, closed: bool) -> Tens
         free = torch.where(along < 0, is_root.gather(1, parent).gather(1, edge), is_leaf.gather(1, edge))
         within = torch.where(free, along, within)
     return begin.gather(1, edge) + within
-
-
-def ranks(values: Tensor) -> Tensor:
-    """Ranks along the last axis, scaled into (0, 1); ties share theirs."""
-    values = values.contiguous()
-    ordered = values.sort(-1).values
-    both_sides = torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)
-    return both_sides / (2 * values.shape[-1])

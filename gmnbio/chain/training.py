@@ -1,13 +1,20 @@
 """Gradient steps and network weights, for every network in the package."""
 
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
-from tqdm import trange
+
+QUIET_STEPS = 200
+
+
+def stream(seed: int, purpose: str, index: int = 0) -> torch.Generator:
+    """Random numbers of its own for each part of a fit, so that a resumed fit repeats an unbroken one."""
+    return torch.Generator().manual_seed(zlib.crc32(f"{seed} {purpose} {index}".encode()))
 
 
 @contextmanager
@@ -28,20 +35,31 @@ def optimise(network: nn.Module, loss: Callable[[], Tensor], *, steps: int, rate
     counts = [torch.zeros((), device=weight.device) for weight in weights]
     history = torch.zeros(steps, device=weights[0].device)
     network.train()
-    for step in trange(steps, desc="Training", disable=None, delay=2, leave=False):
+    for step in _steps(steps):
         with torch.enable_grad():
             value = loss()
             gradients = torch.autograd.grad(value, weights, materialize_grads=True)
+        # The fused step pairs elements by their place in memory, where autograd promises nothing.
+        laid_out = [torch.empty_like(w).copy_(g) for w, g in zip(weights, gradients, strict=True)]
         history[step] = value.detach()
         # The Adam class imports torch's compiler, which takes longer than a whole fit.
         with torch.no_grad():
             adam(
-                weights, list(gradients), means, squares, [], counts,
+                weights, laid_out, means, squares, [], counts,
                 fused=True, amsgrad=False, maximize=False,
                 lr=rate * (1 - step / steps), beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
             )  # fmt: skip
     network.eval()
     return history.cpu().numpy()
+
+
+def _steps(count: int) -> Iterable[int]:
+    # A fit's own short rounds show no bar, and so run on a node without tqdm.
+    if count <= QUIET_STEPS:
+        return range(count)
+    from tqdm import trange
+
+    return trange(count, desc="Training", disable=None, delay=2, leave=False)
 
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:

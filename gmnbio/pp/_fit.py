@@ -1,15 +1,25 @@
 """Choosing the transform from a sample of rows."""
 
 import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from scipy.ndimage import gaussian_filter
+from scipy.special import gammaln, xlogy
 
 from gmnbio.errors import InputError
 from gmnbio.pp._rows import Block, dense, stored_values
-from gmnbio.pp._transform import Normalisation, Projection, row_totals, unwrap
+from gmnbio.pp._transform import Normalisation, Projection, between, row_totals, unwrap
 from gmnbio.pp._values import LOG_CEILING
 
-N_GENES = 2000
-N_COMPONENTS = 30
+# The usual choices for single cells.
+N_GENES, N_COMPONENTS, N_MEAN_BINS = 2000, 30, 20
 GENE_VALUES = ("counts", "tpm", "log")
+N_DEPTHS = 16
+# Above this expected count, the logarithm's bias is negligible.
+PLENTY = 60
+# Images are blurred by this share of their side, so that a small shift is a small distance.
+BLUR = 1 / 80
 
 
 def fit_normalisation(sample: Block, values: str) -> Normalisation:
@@ -26,32 +36,104 @@ def fit_normalisation(sample: Block, values: str) -> Normalisation:
     return Normalisation()
 
 
-def fit_projection(normalised: Block, values: str, period: np.ndarray) -> Projection:
-    from sklearn.utils.extmath import randomized_svd
-
-    columns = np.arange(normalised.shape[1])
-    if values in GENE_VALUES and len(columns) > N_GENES:
+def fit_projection(
+    sample: Block, normalise: Normalisation, values: str, period: np.ndarray, image_shape: tuple[int, ...]
+) -> Projection:
+    totals = row_totals(sample)
+    if normalise.total:
+        sample, totals = sample[totals > 0], totals[totals > 0]
+    normalised = normalise(sample)
+    columns = np.arange(sample.shape[1])
+    if values in GENE_VALUES and len(columns) > N_GENES and len(totals):
         columns = _variable_genes(normalised)
-    chosen, period = dense(normalised[:, columns]), period[columns]
-    varies = np.fmax.reduce(chosen, 0) > np.fmin.reduce(chosen, 0)
+    chosen = dense(normalised[:, columns])
+    varies = np.fmax.reduce(chosen, 0, initial=-np.inf) > np.fmin.reduce(chosen, 0, initial=np.inf)
     if not varies.any():
         raise InputError("Every sample has the same values, so there is nothing to order.")
-    columns, chosen, period = columns[varies], np.ascontiguousarray(chosen[:, varies]), period[varies]
-    if period.any():
+    if not image_shape:
+        columns, chosen = columns[varies], np.ascontiguousarray(chosen[:, varies])
+    if (period := period[columns]).any():
         turn = np.nanmean(np.exp(2j * np.pi * chosen / np.where(period > 0, period, np.inf)), 0)
         chosen = unwrap(chosen, np.angle(turn) / (2 * np.pi) * period, period)
-    mean = np.nanmean(chosen, 0, dtype=np.float64)
-    centred = np.nan_to_num(chosen - mean.astype(np.float32), copy=False)
-    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / (~np.isnan(chosen)).sum(0))
-    scale = spread if values == "catalog" else np.full_like(spread, np.sqrt(np.mean(spread**2)))
-    centred = (centred / scale.astype(np.float32)).astype(np.float32, copy=False)
-    n_axes = min(N_COMPONENTS, len(centred) - 1, len(columns))
-    _, singular, axes = randomized_svd(centred, n_axes, n_iter=5, random_state=0)
-    variance = np.maximum(singular.astype(np.float64) ** 2 / len(centred), 1e-9)
+
+    mean = np.nan_to_num(np.nanmean(chosen, 0, dtype=np.float64))
+    centred = np.nan_to_num(np.subtract(chosen, mean, dtype=np.float32), copy=False)
+    n_known = np.maximum((~np.isnan(chosen)).sum(0), 1)
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / n_known)
+    scale = (
+        np.where(spread > 0, spread, 1)
+        if values == "catalog"
+        else np.full_like(spread, np.sqrt(np.mean(spread**2)))
+    )
+    centred /= scale.astype(np.float32)
+    energy = np.einsum("ij,ij->i", centred, centred)
+    depths, bias = np.zeros(0), np.zeros((0, len(columns)))
+    if values == "counts":
+        depths = np.geomspace(totals.min(), totals.max() + 1, N_DEPTHS)
+        bias = _depth_bias(depths, np.nanmean(np.expm1(chosen), 0), normalise.total) / scale
+        weights = between(depths, totals)
+        bias -= weights.mean(0) @ bias
+        centred -= weights.astype(np.float32) @ bias.astype(np.float32)
+
+    scores, axes = _principal_axes(_blurred(centred, image_shape))
+    axes = _blurred(axes, image_shape).T
+    variance = np.maximum(scores.var(0, dtype=np.float64), 1e-9)
     noise = max(1 - variance.sum() / len(columns), 1e-3)
-    return Projection(columns, mean, scale, period, axes.T.astype(np.float32), variance, float(noise))
+    unexplained = (energy - np.square(scores).sum(1)) / len(columns)
+    # Axes fit their own sample too well, so new samples are allowed at least half a column's variance.
+    familiar = max(2 * np.quantile(unexplained, 0.99), 0.5)
+    return Projection(
+        columns, mean, scale, period, axes, variance, float(noise), depths, bias @ axes, float(familiar)
+    )
+
+
+def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scores, and a row for each axis, signed so that its largest weight is positive."""
+    count = min(N_COMPONENTS, len(centred) - 1, centred.shape[1])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        axes = torch.svd_lowrank(torch.from_numpy(centred), min(count + 10, *centred.shape), niter=5)[2]
+    axes = (axes * axes.gather(0, axes.abs().argmax(0, True)).sign())[:, :count].contiguous()
+    return (torch.from_numpy(centred) @ axes).numpy(), axes.T.numpy()
 
 
 def _variable_genes(normalised: Block) -> np.ndarray:
-    values = np.nan_to_num(dense(normalised))
-    return np.sort(np.argsort(-values.var(0), kind="stable")[:N_GENES])
+    """The genes whose dispersion stands out most among genes of a like mean."""
+    levels = sparse.csr_matrix(normalised, copy=True)
+    levels.data = np.nan_to_num(levels.data).astype(np.float64)
+    logged = levels.data.min(initial=0) >= 0
+    if logged:
+        np.expm1(np.minimum(levels.data, LOG_CEILING), out=levels.data)
+    mean, square = (
+        np.bincount(levels.indices, levels.data**power, levels.shape[1]) / levels.shape[0] for power in (1, 2)
+    )
+    standing = square - mean**2
+    if logged:
+        dispersion = pd.Series(np.log(np.where(standing > 0, standing, np.nan) / mean))
+        alike = dispersion.groupby(pd.cut(np.log1p(mean), N_MEAN_BINS, labels=False))
+        standing = (
+            ((dispersion - alike.transform("mean")) / alike.transform("std"))
+            .fillna(1)
+            .where(standing > 0, -np.inf)
+            .to_numpy()
+        )
+    return np.sort(np.argsort(-standing, kind="stable")[:N_GENES])
+
+
+def _depth_bias(depths: np.ndarray, level: np.ndarray, total: float) -> np.ndarray:
+    """(depths, genes): the mean log value of Poisson counts at each depth, for genes of mean `level`.
+
+    Only this is taken out. Regressing on depth would also remove any biology that goes with depth.
+    """
+    rate = np.clip(depths[:, None] * level / total, 1e-9, PLENTY)[..., None].astype(np.float32)
+    count = np.arange(1, 2 * PLENTY, dtype=np.float32)
+    chance = np.exp(xlogy(count, rate) - rate - gammaln(count + 1))
+    return (chance * np.log1p(count * level[:, None] / rate)).sum(-1, dtype=np.float64)
+
+
+def _blurred(rows: np.ndarray, image_shape: tuple[int, ...]) -> np.ndarray:
+    """Blurring is linear and symmetric, so blurred axes spare every later image its own blur."""
+    if not image_shape:
+        return rows
+    width = BLUR * np.sqrt(image_shape[0] * image_shape[1])
+    return gaussian_filter(rows.reshape(-1, *image_shape), width, axes=(1, 2), truncate=3).reshape(rows.shape)

@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -10,11 +9,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.errors import InputError
+from gmnbio.errors import InputError, some
+from gmnbio.pp._batches import batch_shifts
 from gmnbio.pp._fit import fit_normalisation, fit_projection
-from gmnbio.pp._rows import Block, as_block, blocks, dense, sample_rows
-from gmnbio.pp._source import Source, source_of
-from gmnbio.pp._transform import Normalisation, Projection, count_missing, row_totals
+from gmnbio.pp._project import project, unshift
+from gmnbio.pp._rows import Block, dense, sample_rows, stored_values
+from gmnbio.pp._source import column, copied, source_of
 from gmnbio.pp._values import DESCRIPTIONS, judge_values
 
 logger = logging.getLogger("gmnbio")
@@ -23,7 +23,7 @@ MIN_SAMPLES = 5
 # Rows that the transform is fitted on: enough for tens of principal axes.
 SAMPLE_ROWS = 5000
 # Values in that sample, which bounds its memory when rows are as long as images.
-SAMPLE_VALUES = 150_000_000
+SAMPLE_VALUES = 60_000_000
 JUDGED_ROWS = 300
 
 
@@ -34,7 +34,6 @@ def prepare(
     use_rep: str | None = None,
     values: str = "auto",
     batch_key: str | None = None,
-    seed: int = 0,
     key_added: str = "gmn",
     copy: bool = False,
 ) -> AnnData | None:
@@ -66,24 +65,33 @@ def prepare(
         raise InputError(f"Unknown kind of values {values!r}; choose auto, {', '.join(DESCRIPTIONS)}.")
     if adata.n_obs < MIN_SAMPLES:
         raise InputError(f"There are only {adata.n_obs} samples; an order needs at least {MIN_SAMPLES}.")
-    adata = adata.to_memory(copy=True) if copy else adata
+    adata = copied(adata) if copy else adata
     source = source_of(adata, layer, use_rep)
+    batch = None if batch_key is None else column(adata.obs, batch_key)
     n_rows = min(SAMPLE_ROWS, max(SAMPLE_VALUES // source.matrix.shape[1], 500))
-    sample = source.select(sample_rows(source.matrix, n_rows, ~excluded(adata))[1])
+    sampled, sample = sample_rows(source.matrix, n_rows, ~excluded(adata))
+    sample = source.select(sample)
+    if np.isnan(stored_values(sample)).sum() == np.prod(sample.shape):
+        raise InputError("Every value is missing, so there is nothing to order.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy warns of each column that is wholly missing
         if values == "auto":
             values = source.values or judge_values(dense(sample[:JUDGED_ROWS]), source.kind)
         normalise = fit_normalisation(sample, values)
-        projection = fit_projection(normalise(sample), values, source.period)
-    transform = {
+        projection = fit_projection(sample, normalise, values, source.period, source.image_shape)
+    transform: dict[str, Any] = {
         "values": values,
         "feature_names": source.names.to_numpy(object),
+        "shares": _shares(sample) if normalise.total else np.zeros(0),
+        "image_shape": np.array(source.image_shape, int),
         "normalisation": asdict(normalise),
         "projection": asdict(projection),
         **{name: value for name, value in {"layer": layer, "use_rep": use_rep}.items() if value},
     }
-    features, notes = _project(source, transform)
+    features, notes, _ = project(adata, transform)
+    if batch is not None:
+        transform["batches"], said = _fit_batches(features, batch, sampled)
+        notes += said + unshift(features, adata.obs, transform["batches"])
     transform["notes"] = [
         f"The values were taken as {DESCRIPTIONS[values]}.",
         f"{len(projection.columns):,} of {len(source.names):,} columns gave {features.shape[1]} components.",
@@ -96,35 +104,28 @@ def prepare(
     return adata if copy else None
 
 
-def project(adata: AnnData, transform: Mapping[str, Any]) -> tuple[np.ndarray, list[str]]:
-    """New samples' features under a stored transform, and notes on what was missing."""
-    source = source_of(adata, transform.get("layer"), transform.get("use_rep"))
-    return _project(source, transform)
-
-
-def normalised(adata: AnnData, rows: Any, *, key: str = "gmn") -> Block:
-    """All columns of the given rows, after the stored normalisation."""
-    transform = adata.uns[key]["transform"]
-    source = source_of(adata, transform.get("layer"), transform.get("use_rep"))
-    return Normalisation(**transform["normalisation"])(as_block(source.matrix[rows]))
-
-
 def excluded(adata: AnnData) -> np.ndarray:
     """Which rows failed the user's cuts."""
     return adata.obs.get("gmn_excluded", pd.Series(False, adata.obs_names)).to_numpy(bool)
 
 
-def _project(source: Source, transform: Mapping[str, Any]) -> tuple[np.ndarray, list[str]]:
-    normalise, projection = Normalisation(**transform["normalisation"]), Projection(**transform["projection"])
-    features = np.empty((source.matrix.shape[0], len(projection.variance)), np.float32)
-    n_missing = 0
-    for rows, block in blocks(source.matrix, "Preparing"):
-        block = source.select(block)
-        chosen = normalise(block, projection.columns)
-        n_missing += count_missing(chosen)
-        features[rows] = projection(chosen)
-        if normalise.total:
-            features[rows][row_totals(block) <= 0] = np.nan
-    return features, [f"{n_missing:,} missing values were predicted from the rest of their rows."] * bool(
-        n_missing
-    )
+def _shares(sample: Block) -> np.ndarray:
+    """Each column's share of all counts, to scale new samples that lack some columns."""
+    sums = np.nan_to_num(np.asarray(sample.sum(0, dtype=np.float64)).ravel())
+    return (sums / sums.sum()).astype(np.float32)
+
+
+def _fit_batches(
+    features: np.ndarray, batch: pd.Series, sampled: np.ndarray
+) -> tuple[dict[str, Any], list[str]]:
+    codes, names = pd.factorize(batch.astype(str), sort=True)
+    sampled = sampled[np.isfinite(features[sampled, 0])]
+    shifts, told = batch_shifts(features[sampled], codes[sampled], len(names))
+    notes = [f"A shift was removed from {told.sum()} batches of {batch.name!r}."] * bool(told.any())
+    if len(names) > 1 and not told.all():
+        notes.append(
+            f"Batch and time cannot be told apart (they may be confounded) for {some(names[~told])}, which "
+            "share too little of a sequence with the others; they were left as they are."
+        )
+        logger.warning(notes[-1])
+    return {"key": batch.name, "names": names.to_numpy(object), "shifts": shifts}, notes

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.errors import InputError
+from gmnbio.errors import InputError, some
 from gmnbio.pp._rows import Block
 
 
@@ -22,6 +22,9 @@ class Source:
     """What the file's format told of the samples."""
     values: str
     """The kind of values, where the AnnData records it; else empty."""
+    errors: Any
+    """Measurement errors in the shape of `matrix`, if known."""
+    image_shape: tuple[int, ...]
 
     @property
     def names(self) -> pd.Index:
@@ -59,4 +62,19 @@ def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
         raise InputError(
             f"X holds no values; set `layer` to one of {list(adata.layers)} or `use_rep` to one of {list(adata.obsm)}."
         )
-    return Source(matrix, var, columns, kind, values)
+    own = use_rep in (None, "X")
+    errors = adata.layers.get("gmn_error") if own and layer is None else None
+    shape = tuple(map(int, adata.uns.get("gmn_input", {}).get("image_shape", ())))
+    return Source(
+        matrix, var, columns, kind, values, errors, shape if own and np.prod(shape) == len(columns) else ()
+    )
+
+
+def column(obs: pd.DataFrame, name: str) -> pd.Series:
+    if name not in obs:
+        raise InputError(f"There is no column {name!r}; the columns are {some(obs.columns)}.")
+    return obs[name]
+
+
+def copied(adata: AnnData) -> AnnData:
+    return adata.to_memory(copy=True) if adata.isbacked else adata.copy()

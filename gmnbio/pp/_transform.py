@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from gmnbio.pp._rows import Block, dense, stored_values
+from gmnbio.pp._rows import Block, dense
+
+# Rows whose small systems of equations are held at once.
+SOLVED_ROWS = 2048
 
 
 @dataclass
@@ -17,13 +20,16 @@ class Normalisation:
     detection_limit: float = 0.0
     """When positive, values are cycle thresholds and become cycles before this limit."""
 
-    def __call__(self, block: Block, columns: np.ndarray | slice = slice(None)) -> Block:
+    def __call__(
+        self, block: Block, columns: np.ndarray | slice = slice(None), totals: np.ndarray | None = None
+    ) -> Block:
         chosen = block[:, columns]
         if self.detection_limit:
             return np.maximum(np.float32(self.detection_limit) - dense(chosen), 0)
         if not self.total:
             return chosen
-        factor = (self.total / np.maximum(row_totals(block), 1e-30)).astype(np.float32)
+        totals = row_totals(block) if totals is None else totals
+        factor = (self.total / np.where(totals > 0, totals, 1)).astype(np.float32)
         if isinstance(chosen, sparse.csr_matrix):
             data = np.log1p(np.maximum(chosen.data, 0) * np.repeat(factor, np.diff(chosen.indptr)))
             return sparse.csr_matrix((data, chosen.indices, chosen.indptr), chosen.shape)
@@ -43,34 +49,54 @@ class Projection:
     variance: np.ndarray
     noise: float
     """The variance of a column that the axes leave unexplained."""
+    depths: np.ndarray
+    depth_bias: np.ndarray
+    """For counts, what shallow sequencing alone adds to the features at each of `depths`."""
+    familiar: float
+    """The most that `unexplained` should be for a sample like those fitted on."""
 
-    def __call__(self, chosen: Block) -> np.ndarray:
+    def __call__(self, chosen: Block, totals: np.ndarray | None, errors: np.ndarray | None) -> np.ndarray:
         """Features of each row; NaN for a row with no value at all."""
         if self.period.any():
             chosen = unwrap(dense(chosen), self.mean, self.period)
         # Double precision, so that a row's features do not depend on the rows it is computed with.
-        weights = self.axes / self.scale[:, None].astype(np.float64)
+        weights = self.axes / self.scale[:, None]
         features = chosen @ weights - self.mean @ weights
-        incomplete = np.flatnonzero(np.isnan(features[:, 0]))
-        if len(incomplete):
-            features[incomplete] = (
-                self._fill((dense(chosen[incomplete]) - self.mean) / self.scale) @ self.axes
-            )
+        doubtful = np.flatnonzero(np.isnan(features[:, 0]) | (errors is not None))
+        for start in range(0, len(doubtful), SOLVED_ROWS):
+            rows = doubtful[start : start + SOLVED_ROWS]
+            doubt = 0 if errors is None else np.nan_to_num(errors[rows] / self.scale) ** 2
+            features[rows] = self._mend((dense(chosen[rows]) - self.mean) / self.scale, doubt) @ self.axes
+        if len(self.depths) and totals is not None:
+            features -= between(self.depths, totals) @ self.depth_bias
         return features.astype(np.float32)
 
-    def _fill(self, rows: np.ndarray) -> np.ndarray:
-        """Replace missing values by what the row's other values predict, under probabilistic PCA."""
-        missing = np.isnan(rows)
-        _, first, group = np.unique(np.packbits(missing, 1), axis=0, return_index=True, return_inverse=True)
-        members = np.split(np.argsort(group.ravel()), np.cumsum(np.bincount(group.ravel()))[:-1])
-        axes = self.axes.astype(np.float64)
-        precision = axes.T @ axes + np.diag(self.noise / self.variance)
-        for absent, alike in zip(missing[first], members, strict=True):
-            if not absent.all():
-                evidence = np.nan_to_num(rows[alike]) @ axes
-                scores = np.linalg.solve(precision - axes[absent].T @ axes[absent], evidence.T).T
-                rows[np.ix_(alike, absent)] = scores @ axes[absent].T
-        return rows
+    def unexplained(self, chosen: Block, features: np.ndarray) -> np.ndarray:
+        """Each row's mean squared distance from the axes, which features cannot show."""
+        standard = (unwrap(dense(chosen), self.mean, self.period) - self.mean) / self.scale
+        return (np.nansum(standard**2, 1) - np.square(features).sum(1)) / len(self.columns)
+
+    def _mend(self, rows: np.ndarray, doubt: np.ndarray | int) -> np.ndarray:
+        """Move each value towards what its row predicts under probabilistic PCA, as far as it is in doubt.
+
+        `doubt` is the variance of measurement; a missing value moves all the way.
+        """
+        trust = np.where(np.isnan(rows), 0, self.noise / (self.noise + doubt))
+        axes, count = self.axes.astype(np.float64), len(self.variance)
+        precision = (trust @ (axes[:, :, None] * axes[:, None]).reshape(len(axes), -1)).reshape(
+            -1, count, count
+        )
+        trusted = trust * np.nan_to_num(rows)
+        scores = np.linalg.solve(precision + np.diag(self.noise / self.variance), (trusted @ axes)[..., None])
+        return np.where(
+            trust.any(1, keepdims=True), trusted + (1 - trust) * (scores[..., 0] @ axes.T), np.nan
+        )
+
+
+def between(depths: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Weights that interpolate, in log depth, a table with a row for each of `depths`."""
+    place = np.interp(np.log(np.maximum(totals, 1)), np.log(depths), np.arange(len(depths)))
+    return np.maximum(1 - np.abs(place[:, None] - np.arange(len(depths))), 0)
 
 
 def unwrap(values: np.ndarray, centre: np.ndarray, period: np.ndarray) -> np.ndarray:
@@ -83,7 +109,3 @@ def row_totals(block: Block) -> np.ndarray:
     if (incomplete := np.isnan(totals)).any():
         totals[incomplete] = np.nansum(dense(block[incomplete]), 1)
     return totals
-
-
-def count_missing(block: Block) -> int:
-    return int(np.isnan(stored_values(block)).sum())

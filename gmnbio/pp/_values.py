@@ -25,10 +25,14 @@ def judge_values(sample: np.ndarray, source: str) -> str:
     """The kind of values in `sample`; `source` is what the file's format told, if anything."""
     if source == "images":
         return "pixels"
-    if source == "spectra" or _is_smooth(sample):
-        return "spectra"
     n_columns = sample.shape[1]
     known = sample[~np.isnan(sample)]
+    whole = known.min(initial=0) >= 0 and np.array_equal(known, known.round())
+    # Genes sorted by their peak look smooth too, but counts are often one or two.
+    if source == "spectra" or (
+        _is_smooth(sample) and not (whole and np.mean((known == 1) | (known == 2)) > 0.05 and known.max() > 1)
+    ):
+        return "spectra"
     mean, spread = np.nanmean(sample, 0), np.nanstd(sample, 0)
     mean, spread = mean[spread > 0], spread[spread > 0]
     if n_columns < PANEL_COLUMNS or not len(spread):
@@ -37,7 +41,7 @@ def judge_values(sample: np.ndarray, source: str) -> str:
         return "scaled" if abs(np.median(spread) - 1) < 0.1 else "embedding"
     # Measured abundances fall to zero now and then, or else come in great numbers.
     abundances = n_columns >= WIDE_COLUMNS or np.mean(sample.min(0) == 0) > 0.5
-    if known.min() >= 0 and abundances and np.array_equal(known, known.round()):
+    if whole and abundances:
         return "counts"
     if known.min() > 0 and _has_detection_limit(known):
         return "qpcr"

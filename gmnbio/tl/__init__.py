@@ -1,7 +1,8 @@
 """The AnnData face of the engine."""
 
 from gmnbio.tl._label import label
-from gmnbio.tl._pseudotime import apply, pseudotime
+from gmnbio.tl._pseudotime import pseudotime
+from gmnbio.tl._reuse import apply, reroot, reverse
 from gmnbio.tl._trends import trends
 
-__all__ = ["apply", "label", "pseudotime", "trends"]
+__all__ = ["apply", "label", "pseudotime", "reroot", "reverse", "trends"]

@@ -13,7 +13,7 @@ from gmnbio.chain import oneshot, resolve_device
 from gmnbio.chain.training import load_weights, weights_of
 from gmnbio.errors import InputError
 from gmnbio.pp._prepare import excluded
-from gmnbio.tl._roots import column
+from gmnbio.pp._source import column
 from gmnbio.tl._views import choose_view, rows_of, spread_of
 
 logger = logging.getLogger("gmnbio")

@@ -10,9 +10,9 @@ from anndata import AnnData
 from gmnbio.chain import resolve_device
 from gmnbio.chain.pointer import pointer_times, train_pointer
 from gmnbio.errors import InputError
+from gmnbio.pp._source import column
 from gmnbio.times import as_time
-from gmnbio.tl._roots import column
-from gmnbio.tl._views import choose_view, rows_of, spread_of
+from gmnbio.tl._views import rows_of, spread_of
 
 SHORTEST_SERIES = 3
 
@@ -22,9 +22,7 @@ def pointer_order(
     *,
     series: AnnData | Sequence[AnnData] | None,
     time_key: str | None = None,
-    layer: str | None = None,
-    use_rep: str | None = None,
-    values: str = "auto",
+    key: str = "gmn",
     seed: int = 0,
     device: str = "auto",
 ) -> np.ndarray:
@@ -38,11 +36,7 @@ def pointer_order(
             "The pointer method learns from series in known order; give at least one as `series`."
         )
     where = resolve_device(device)
-    if use_rep == "X_gmn":
-        view, rows = {"transform": adata.uns["gmn"]["transform"]}, torch.tensor(adata.obsm["X_gmn"])
-    else:
-        view = choose_view(adata, pixels=False, layer=layer, use_rep=use_rep, values=values)
-        rows = rows_of(adata, view)
+    view, rows = {"transform": adata.uns[key]["transform"]}, torch.tensor(adata.obsm[f"X_{key}"])
     known = [_standardised(_in_order(one, view, time_key)).to(where) for one in series]
     usable = rows.isfinite().all(1).numpy()
     times = np.full(adata.n_obs, np.nan)

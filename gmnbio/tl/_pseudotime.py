@@ -1,15 +1,20 @@
 """Ordering the samples of an AnnData."""
 
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from gmnbio.chain import GMN
+from gmnbio.chain.checks import one_of
+from gmnbio.chain.model import METHODS
 from gmnbio.pp import prepare
-from gmnbio.pp._prepare import project
-from gmnbio.tl._roots import Root, root_rows
+from gmnbio.pp._source import column, copied
+from gmnbio.times import as_time
+from gmnbio.tl._checkpoint import checkpointed
+from gmnbio.tl._pointer import pointer_order
+from gmnbio.tl._results import describe, direction_notes, fitted_rows, place_all, store
+from gmnbio.tl._roots import Root, among, as_param, root_rows
 
 
 def pseudotime(
@@ -23,53 +28,85 @@ def pseudotime(
     values: str = "auto",
     time_key: str | None = None,
     batch_key: str | None = None,
+    series: AnnData | Sequence[AnnData] | None = None,
     seed: int = 0,
     device: str = "auto",
-    checkpoint: Any = None,
+    checkpoint: str | Path | None = None,
     key_added: str = "gmn",
     copy: bool = False,
 ) -> AnnData | None:
-    params = {k: v for k, v in locals().items() if v is not None and k not in ("adata", "copy", "checkpoint")}
-    adata = adata.copy() if copy else adata
-    rows = root_rows(adata.obs, root)
-    if use_rep != "X_gmn":
+    """Recover the order of the samples with a Generative Markov Network.
+
+    Parameters
+    ----------
+    adata
+        One row a sample. Features from `gmnbio.pp.prepare` are used if there; else they are prepared.
+    root
+        Where the order starts: an id, several ids, or ``"COLUMN=VALUE"``. Without one, the direction
+        is arbitrary.
+    topology
+        ``"linear"``, ``"branching"``, ``"cyclic"``, or ``"auto"`` to find out.
+    method
+        ``"consensus"``; the published ``"greedy"`` path or its ``"nearest"`` neighbour baseline; or
+        ``"pointer"``, which learns from `series`.
+    use_rep, layer, values, batch_key
+        What to order, and how to prepare it: see `gmnbio.pp.prepare`.
+    time_key
+        A column of times that are known for some samples and empty for the rest. They set the direction.
+        With ``method="pointer"`` it is a column of the series.
+    series
+        For ``method="pointer"``, sets whose order is known.
+    device
+        ``"auto"``, ``"cpu"`` or ``"cuda"``.
+    checkpoint
+        A file that keeps progress after each round of training, from which the same fit resumes.
+    key_added
+        Takes the place of ``gmn`` in the keys written.
+    copy
+        Return a modified copy instead of changing `adata`.
+
+    Returns
+    -------
+    Writes ``obs["gmn_pseudotime"]``, ``gmn_rank``, ``gmn_branch``, ``gmn_lower``, ``gmn_upper`` and
+    ``gmn_flag``; ``obsm["X_gmn"]`` and ``gmn_branch_probabilities``; and ``uns["gmn"]``.
+    """
+    pointer = one_of("method", method, (*METHODS, "pointer")) == "pointer"
+    model = GMN("nearest" if pointer else method, topology, seed=seed, device=device)
+    roots = root_rows(adata.obs, root)
+    time = None if time_key is None or pointer else as_time(column(adata.obs, time_key))
+    adata = copied(adata) if copy else adata
+    if layer is None and values == "auto" and _is_prepared(adata, key_added, use_rep, batch_key):
+        use_rep = f"X_{key_added}"
+    else:
         prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch_key, key_added=key_added)
-    features = np.nan_to_num(adata.obsm[f"X_{key_added}"])
-    model = GMN(method, topology, seed, device).fit(features, rows)
-    adata.uns[key_added] = {
-        **adata.uns.get(key_added, {}),
-        "format_version": 1,
-        "params": params,
-        "topology": model.topology_,
-        "verdict": "untested",
-        "p_value": np.nan,
-        "notes": [],
-        "loss": np.zeros(0),
-        "model": model.state,
-        "representatives": adata.obs_names[:12].to_numpy(object),
+    features, rows = adata.obsm[f"X_{key_added}"], fitted_rows(adata, key_added)
+    roots, time, order = among(roots, rows), None if time is None else time[rows], None
+    if pointer:
+        order = pointer_order(
+            adata, series=series, time_key=time_key, key=key_added, seed=seed, device=device
+        )[rows]
+
+    params = {
+        "root": as_param(root),
+        "topology": topology,
+        "method": method,
+        "use_rep": use_rep,
+        "layer": layer,
     }
-    _store(adata, model, key_added)
+    params |= {"values": values, "time_key": time_key, "batch_key": batch_key, "seed": seed, "device": device}
+    with checkpointed(checkpoint, (method, topology, seed), features, rows, roots, time) as progress:
+        model.fit(features[rows], roots, time=time, order=order, checkpoint=progress)
+    fit = adata.uns[key_added] | describe(adata, key_added, model, rows)
+    fit["params"] = {name: value for name, value in params.items() if value is not None}
+    notes = direction_notes(model, directed=pointer or roots is not None or time is not None)
+    store(adata, key_added, fit, place_all(model, features, rows), notes)
     return adata if copy else None
 
 
-def apply(
-    new: AnnData, *, fitted: Any, refit_order: bool = False, root: Root | None = None, copy: bool = False
-) -> AnnData | None:
-    new = new.copy() if copy else new
-    new.uns["gmn"] = dict(fitted.uns["gmn"] if isinstance(fitted, AnnData) else fitted)
-    new.obsm["X_gmn"] = project(new, new.uns["gmn"]["transform"])[0]
-    model = GMN()
-    model.state = new.uns["gmn"]["model"]
-    if refit_order:
-        model.fit(new.obsm["X_gmn"], root_rows(new.obs, root))
-    _store(new, model, "gmn")
-    return new if copy else None
-
-
-def _store(adata: AnnData, model: GMN, key: str) -> None:
-    time, lower, upper = model.predict(np.nan_to_num(adata.obsm[f"X_{key}"]))
-    adata.obs[f"{key}_pseudotime"], adata.obs[f"{key}_lower"], adata.obs[f"{key}_upper"] = time, lower, upper
-    adata.obs[f"{key}_rank"] = np.argsort(np.argsort(time))
-    adata.obs[f"{key}_branch"] = pd.Categorical(["1"] * adata.n_obs)
-    adata.obs[f"{key}_flag"] = pd.Categorical(["ok"] * adata.n_obs)
-    adata.obsm[f"{key}_branch_probabilities"] = pd.DataFrame({"1": 1.0}, adata.obs_names)
+def _is_prepared(adata: AnnData, key: str, use_rep: str | None, batch_key: str | None) -> bool:
+    """Whether to take the features that are there. Those left by an earlier fit may be stale."""
+    fit, own = adata.uns.get(key, {}), f"X_{key}"
+    if own not in adata.obsm or "transform" not in fit:
+        return False
+    asked = use_rep or fit.get("params", {"use_rep": own}).get("use_rep")
+    return asked == own and batch_key in (None, fit["transform"].get("batches", {}).get("key"))

@@ -1,20 +1,14 @@
 """From what the user calls the root to row positions."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
 
-from gmnbio.errors import InputError
+from gmnbio.errors import InputError, some
+from gmnbio.pp._source import column
 
-Root = str | int | Iterable[str | int]
-SHOWN = 8
-
-
-def column(obs: pd.DataFrame, name: str) -> pd.Series:
-    if name not in obs:
-        raise InputError(f"There is no column {name!r}; the columns are {_some(obs.columns)}.")
-    return obs[name]
+Root = str | int | Collection[str | int]
 
 
 def root_rows(obs: pd.DataFrame, root: Root | None) -> np.ndarray | None:
@@ -36,7 +30,7 @@ def _matching(obs: pd.DataFrame, text: str) -> np.ndarray:
         parts = [part.strip() for part in text.split(",")]
         if unknown := [part for part in parts if part not in obs.index]:
             raise InputError(
-                f"The root {unknown[0]!r} is not a sample's id; ids look like {_some(obs.index[:3])}."
+                f"The root {unknown[0]!r} is not a sample's id; ids look like {some(obs.index[:3])}."
             )
         return obs.index.isin(parts)
     name, value = (part.strip() for part in text.split("=", 1))
@@ -47,11 +41,24 @@ def _matching(obs: pd.DataFrame, text: str) -> np.ndarray:
         matches = np.isclose(pd.to_numeric(values.astype(str), errors="coerce"), number, rtol=1e-6, atol=0)
     if not matches.any():
         raise InputError(
-            f"No sample has {name}={value} for a root; the values are {_some(values.dropna().unique())}."
+            f"No sample has {name}={value} for a root; the values are {some(values.dropna().unique())}."
         )
     return matches
 
 
-def _some(values: Iterable) -> str:
-    texts = [repr(str(value)) for value in values]
-    return ", ".join(texts[:SHOWN]) + ", ..." * (len(texts) > SHOWN) or "none"
+def among(roots: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    """`roots` as positions among the `rows` (a mask) that are fitted on."""
+    if roots is None:
+        return None
+    if not rows[roots].any():
+        raise InputError("The root has no usable values or fails the cuts; choose another.")
+    return (np.cumsum(rows) - 1)[roots[rows[roots]]]
+
+
+def as_param(root: Root | None) -> str | list[str] | None:
+    """`root` as plain values that a file can hold."""
+    if root is None:
+        return None
+    return (
+        str(root) if isinstance(root, str) or not isinstance(root, Iterable) else [str(name) for name in root]
+    )

@@ -12,7 +12,7 @@ from gmnbio.chain.encoders import CHUNK
 from gmnbio.errors import InputError
 from gmnbio.pp import prepare
 from gmnbio.pp._images import image_blocks, image_shape
-from gmnbio.pp._prepare import project
+from gmnbio.pp._project import project
 from gmnbio.pp._source import source_of
 
 # The longest side at which the convolutional encoder works; its cost grows with the area.

@@ -1,0 +1,86 @@
+"""Orders at full resolution, for samples so clean that each lies nearer the next than the noise reaches.
+
+Coarse states fold a sequence that winds or doubles back. Here every sample is a state, and each draw
+runs its own coordinate ascent: decode, fit the covariance of its steps, decode again in that metric.
+"""
+
+import torch
+from torch import Tensor
+
+from gmnbio.chain import decoders
+from gmnbio.chain.batches import draw_states, start_state
+from gmnbio.chain.geometry import distances, gumbel, whitening
+from gmnbio.chain.orders import mean_order, ranks
+from gmnbio.chain.placement import place
+
+MAX_STATES = 200
+# Each draw is the likeliest of several tries; how far the draws agree says whether to believe them.
+DRAWS, TRIES, ROUNDS = 4, 8, 3
+# Gumbel noise on the log distances: enough to swap near ties, too little to jump.
+TEMPERATURE = 0.15
+# A covariance from as few steps as there are states needs heavy shrinkage.
+SHRINKAGE = 0.5
+# Along a thread, distance grows over three steps; for a path through noise it does so about half the time.
+MIN_RECEDING = 0.65
+# A path over a tree has to leap back, much further than any edge of the spanning tree.
+MAX_LEAP = 2.5
+# In rank. A path that picks its way through noise takes another way each draw, and differs by far more.
+MAX_DISAGREEMENT = 0.05
+
+
+def fine_orders(
+    samples: Tensor, root: Tensor | None, closed: bool, generator: torch.Generator, ascend: bool
+) -> Tensor | None:
+    """(draws, samples) orders, or None where the samples do not lie along a single thread."""
+    if len(samples) <= MAX_STATES:
+        states = samples.expand(DRAWS, -1, -1)
+    else:
+        states = draw_states(samples, MAX_STATES, DRAWS, generator)
+    start = start_state(states, samples[:1] if root is None else samples[root])
+
+    def agreed(states: Tensor, route: Tensor) -> Tensor | None:
+        orders = ranks(place(samples, states, decoders.predecessors(route), closed))
+        if root is None and not closed:
+            orders = torch.where((orders - 0.5) @ (orders[:1] - 0.5).T < 0, 1 - orders, orders)
+        return orders if mean_order(orders, closed)[1].std() <= MAX_DISAGREEMENT else None
+
+    route = _decode(distances(states), start, closed, root is None)
+    if _receding(_along(states, route)) < MIN_RECEDING or agreed(states, route) is None:
+        return None
+    states, start = states.repeat_interleave(TRIES, 0), start.repeat_interleave(TRIES)
+    metric = torch.eye(samples.shape[1], device=samples.device)
+    for _ in range(ROUNDS if ascend else 1):
+        route = _decode(distances(states @ metric), start, closed, root is None, generator)
+        steps = _along(states, route).diff(dim=1)
+        metric = whitening(steps.mT @ steps, SHRINKAGE)
+    # With its covariance fitted, a Gaussian chain's log-likelihood is this determinant.
+    likelihood = metric.logdet() if ascend else -steps.square().sum((1, 2))
+    likeliest = likelihood.view(DRAWS, TRIES).argmax(1) + TRIES * torch.arange(DRAWS).to(start)
+    states, route = states[likeliest], route[likeliest]
+    return agreed(states, route) if _leap(_along(states, route)) <= MAX_LEAP else None
+
+
+def _decode(
+    length: Tensor, start: Tensor, closed: bool, free_start: bool, generator: torch.Generator | None = None
+) -> Tensor:
+    noise = 1 if generator is None else (-TEMPERATURE * gumbel(generator, length, *length.shape)).exp()
+    route = decoders.greedy_path(length * noise, start)
+    return decoders.tour(length**2, route) if closed else decoders.path(length**2, route, free_start)
+
+
+def _along(states: Tensor, route: Tensor) -> Tensor:
+    return states.gather(1, route[..., None].expand_as(states))
+
+
+def _receding(chain: Tensor) -> Tensor:
+    one, two, three = (distances(chain).diagonal(lag, 1, 2)[:, : chain.shape[1] - 3] for lag in (1, 2, 3))
+    return ((one < two) & (two < three)).float().mean()
+
+
+def _leap(chain: Tensor) -> Tensor:
+    length = distances(chain)
+    parent = decoders.tree(length, torch.zeros_like(length[:, 0, 0], dtype=torch.long))
+    needed = length.gather(2, parent[..., None])[:, 1:, 0].sort().values
+    # Only the longer half: among near-identical samples, ratios of lengths mean nothing.
+    ratio = (length.diagonal(1, 1, 2).sort().values / needed)[:, needed.shape[1] // 2 :]
+    return ratio.amax(1).median()

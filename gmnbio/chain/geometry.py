@@ -1,0 +1,48 @@
+"""Distances, neighbours and whitening."""
+
+import torch
+from torch import Tensor
+
+TINY = 1e-12
+
+
+def squared_distances(rows: Tensor, columns: Tensor) -> Tensor:
+    norms = rows.square().sum(-1)[..., :, None] + columns.square().sum(-1)[..., None, :]
+    return norms.sub_(rows @ columns.mT, alpha=2).clamp_(min=0)
+
+
+def distances(points: Tensor) -> Tensor:
+    """All distances within a batch of states, exactly symmetric and sound for near-identical states."""
+    squared = squared_distances(points.double(), points.double())
+    return (squared + squared.mT).div_(2).sqrt_().float()
+
+
+def closeness(rows: Tensor, columns: Tensor) -> Tensor:
+    """A score that ranks each row's columns as distance does, nearest highest, in a single product."""
+    ones = rows.new_ones(*rows.shape[:-1], 1)
+    return torch.cat([rows, ones], -1) @ torch.cat([columns, columns.square().sum(-1, True) / -2], -1).mT
+
+
+def nearest(rows: Tensor, columns: Tensor) -> Tensor:
+    return closeness(rows, columns).max(-1).indices
+
+
+def neighbours(points: Tensor, count: int) -> Tensor:
+    """Each point's nearest other points, nearest first."""
+    return closeness(points, points).fill_diagonal_(-torch.inf).topk(min(count, len(points) - 1)).indices
+
+
+def whitening(covariance: Tensor, shrinkage: float) -> Tensor:
+    """The map under which `covariance`, shrunk towards a sphere, becomes the identity."""
+    variance, axes = torch.linalg.eigh(covariance.double())
+    variance = (1 - shrinkage) * variance.clamp(min=0) + shrinkage * variance.mean(-1, True)
+    return (axes * (variance + TINY).rsqrt()[..., None, :] @ axes.mT).float()
+
+
+def uniform(generator: torch.Generator, like: Tensor, *shape: int) -> Tensor:
+    """Random numbers are drawn on the host, so that a seed means the same on every device."""
+    return torch.rand(shape, generator=generator).to(like.device)
+
+
+def gumbel(generator: torch.Generator, like: Tensor, *shape: int) -> Tensor:
+    return -(-uniform(generator, like, *shape).clamp(min=TINY).log()).log()

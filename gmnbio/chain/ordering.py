@@ -1,0 +1,124 @@
+"""From reference samples to their order, its shape and its margins."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from gmnbio.chain import fine, intervals, known_times
+from gmnbio.chain.consensus import Ballot, Checkpoint, Design, ascend
+from gmnbio.chain.graph import unrolled
+from gmnbio.chain.learning import Learner, pairs_along
+from gmnbio.chain.orders import mean_order, ranks
+from gmnbio.chain.reference import MAX_ROOTS
+from gmnbio.chain.topology import is_cycle, lineages
+from gmnbio.chain.training import stream
+
+# With no root given, this share of the samples at one end stands in for it.
+END_SHARE = 0.01
+# The structure (see `verdict`) at which batches and the root's direction have an equal say.
+EVEN_STRUCTURE = 0.7
+
+
+@dataclass
+class Ordering:
+    order: Tensor
+    topology: str
+    lineage: Tensor
+    margins: Tensor
+    metrics: Tensor
+    """The metric of each round, which is all that ordering again needs of the operator."""
+
+
+@dataclass
+class Problem:
+    """What is to be ordered, and how."""
+
+    samples: Tensor
+    root: Tensor | None
+    topology: str
+    structure: float
+    design: Design
+    sampler: str
+    seed: int
+
+    def solve(self, teacher: Learner | Tensor, checkpoint: Checkpoint | None = None) -> Ordering:
+        """Order the samples while training a learner, or in the metrics of one trained earlier."""
+        return self._along_thread(teacher) or self._by_consensus(teacher, checkpoint)
+
+    def solve_with_times(self, time: Tensor, learner: Learner, checkpoint: Checkpoint | None) -> Ordering:
+        """Order the samples from the earliest known ones, then learn from all the known times."""
+        earliest = (time == time.nan_to_num(torch.inf).min()).nonzero()[:MAX_ROOTS, 0]
+        unaided = replace(self, root=earliest if self.root is None else self.root).solve(learner, checkpoint)
+        views = [self.samples, self.samples @ blend(unaided.metrics)]
+        return replace(unaided, order=known_times.learn(views, unaided.order, time))
+
+    def _along_thread(self, teacher: Learner | Tensor) -> Ordering | None:
+        if not self.design.fine or self.topology == "branching":
+            return None
+        generator, closed = stream(self.seed, "thread"), self.topology == "cyclic"
+        samples = self.samples if isinstance(teacher, Learner) else self.samples @ teacher[-1]
+        learns = isinstance(teacher, Learner) and bool(self.design.rounds)
+        draws = fine.fine_orders(samples, self.root, closed, generator, learns)
+        if draws is None:
+            return None
+        order, deviations = mean_order(draws, closed)
+        closed = closed or (self.topology == "auto" and is_cycle(samples, order))
+        if isinstance(teacher, Learner):
+            pairs = pairs_along(order, 1 + len(order) // (fine.MAX_STATES + 1), closed, generator)
+            teacher.train(pairs, generator)
+            teacher = teacher.metric(pairs, fine.SHRINKAGE)[None]
+        # So few draws miss the tails, and even they cannot tell a sample from the one beside it.
+        margin = (2 * deviations.square().mean(0).sqrt()).clamp(min=1 / min(len(order), fine.MAX_STATES))
+        topology = "cyclic" if closed else "linear"
+        return Ordering(
+            order, topology, torch.ones_like(order)[:, None], margin[:, None].expand(-1, 2), teacher
+        )
+
+    def _by_consensus(self, teacher: Learner | Tensor, checkpoint: Checkpoint | None) -> Ordering:
+        generator = stream(self.seed, "consensus")
+        root = an_end(self.samples, generator) if self.root is None else self.root
+        closed = self.topology == "cyclic" or (self.topology == "auto" and self._goes_round(root))
+        ballot = Ballot(self.samples, root, closed, self.design, self.seed)
+        if isinstance(teacher, Learner):
+            ascend(ballot, teacher, checkpoint)
+        else:
+            for metric in teacher:
+                ballot.vote(metric)
+        metrics = torch.stack(ballot.metrics)
+        samples = self.samples @ blend(metrics)
+        lineage = torch.ones_like(samples[:, :1])
+        if not closed and self.topology != "linear":
+            trees = mean_order(ballot.draws(branching=True), closed)[0]
+            lineage = lineages(samples, root, trees, generator, forced=self.topology == "branching")
+        branching = lineage.shape[1] > 1 or self.topology == "branching"
+        draws = ballot.draws(branching)
+        if self.design.root_axis and not closed:
+            draws = self._with_root_axis(draws, root)
+        order, deviations = mean_order(draws, closed)
+        shifts = intervals.own_noise(samples, order, lineage, closed, self.sampler, generator)
+        topology = "cyclic" if closed else "branching" if branching else "linear"
+        return Ordering(order, topology, lineage, intervals.margins(deviations, shifts, generator), metrics)
+
+    def _goes_round(self, root: Tensor) -> bool:
+        tours = Ballot(self.samples, root, True, Design(views=("straight",)), self.seed)
+        tours.vote(torch.eye(self.samples.shape[1], device=root.device))
+        return is_cycle(self.samples, mean_order(tours.draws(), True)[0])
+
+    def _with_root_axis(self, draws: Tensor, root: Tensor) -> Tensor:
+        """In a shapeless cloud all that is known is that the root is early, so that has its say there."""
+        away = ranks(self.samples @ (self.samples.mean(0) - self.samples[root].mean(0)))
+        odds = min((EVEN_STRUCTURE / max(self.structure, 1e-3)) ** 4, 4)
+        return torch.cat([draws, away.expand(int(odds * len(draws)), -1)])
+
+
+def an_end(samples: Tensor, generator: torch.Generator) -> Tensor:
+    """The samples at one end of the longest way through the neighbour graph."""
+    along = unrolled(samples, generator)[:, 0]
+    along = along * (along * samples[:, 0]).sum().sign()
+    return along.argsort()[: max(int(END_SHARE * len(samples)), 1)]
+
+
+def blend(metrics: Tensor) -> Tensor:
+    """One metric in which squared distances are the mean of those in `metrics`."""
+    return torch.linalg.cholesky((metrics.double() @ metrics.double().mT).mean(0)).float()

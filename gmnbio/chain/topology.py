@@ -1,0 +1,105 @@
+"""Telling a line, a tree and a cycle apart, and finding a tree's lineages."""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from gmnbio.chain import decoders
+from gmnbio.chain.batches import draw_states, start_state
+from gmnbio.chain.geometry import distances, nearest, neighbours
+from gmnbio.chain.orders import TURN
+
+# A cycle is nowhere much thinner than it usually is, has few links across, and is hollow.
+MIN_WAIST, MAX_CHORDS, MAX_RADIAL_SPREAD = 0.2, 0.02, 0.36
+
+N_STATES, N_DRAWS = 20, 7
+# A branch holds at least this many samples, and this share of them.
+MIN_BRANCH, MIN_BRANCH_SHARE = 8, 0.03
+# The space between two branches holds at most this share of what the thinner of them does.
+MAX_VALLEY = 0.3
+
+
+def is_cycle(samples: Tensor, phase: Tensor) -> bool:
+    """Whether the samples really go round as `phase`, the best round trip through them, says."""
+    count = len(samples)
+    place = phase.argsort().argsort()[:, None]
+    step = (
+        place[neighbours(samples, int(np.clip(count // 15, 2, 10)))][..., 0] - place + count // 2
+    ) % count - count // 2
+    first = (place + step.clamp(max=0)).flatten() % count
+    opened, shut = (end.bincount(minlength=2 * count) for end in (first, first + step.abs().flatten()))
+    crossings = (opened - shut).cumsum(0).view(2, count).sum(0)
+    centred = samples - samples.mean(0)
+    radius = (centred @ torch.linalg.qr(centred.T @ torch.view_as_real((TURN * phase).exp())).Q).norm(dim=1)
+    return bool(
+        crossings.min() > MIN_WAIST * crossings.median()
+        and (step.abs() > count / 4).float().mean() < MAX_CHORDS
+        and radius.std() < MAX_RADIAL_SPREAD * radius.mean()
+    )
+
+
+def lineages(
+    samples: Tensor, root: Tensor, order: Tensor, generator: torch.Generator, forced: bool
+) -> Tensor:
+    """(samples, lineages) probabilities; a sample before a fork shares itself among the lineages after it.
+
+    Several trees are pruned to their real branches, and those that found the usual number vote.
+    """
+    size = min(N_STATES, max(len(samples) // 4, 2))
+    states = draw_states(samples, size, N_DRAWS, generator, steps=5)
+    parent = decoders.tree(distances(states), start_state(states, samples[root]))
+    arrays = (samples.cpu().numpy(), order.cpu().numpy())
+    found = [
+        _prune(*arrays, *tree, forced)
+        for tree in zip(parent.cpu().numpy(), nearest(samples, states).cpu().numpy(), strict=True)
+    ]
+    usual = np.sort([shares.shape[1] for shares in found])[N_DRAWS // 2]
+    voters = [shares for shares in found if shares.shape[1] == usual]
+    total = sum(shares[:, linear_sum_assignment(voters[0].T @ shares, maximize=True)[1]] for shares in voters)
+    return torch.as_tensor(total[:, np.argsort(-total.sum(0))] / len(voters)).to(samples)
+
+
+def _prune(
+    samples: np.ndarray, order: np.ndarray, parent: np.ndarray, state: np.ndarray, forced: bool
+) -> np.ndarray:
+    """Grow lineages from the root, largest first, keeping those that a valley parts from the rest."""
+    own = np.arange(len(parent))
+    ancestry = np.eye(len(parent), dtype=bool)  # row: a state; columns: it and the states before it
+    for _ in own:
+        ancestry |= ancestry[parent]
+    counts = np.bincount(state, minlength=len(parent))
+    taken, tips = np.zeros(len(parent), bool), []
+    on_lineage = taken.copy()
+    while (gain := (ancestry & ~taken) @ counts).max() >= max(
+        MIN_BRANCH, MIN_BRANCH_SHARE * len(state)
+    ) or not tips:
+        tip = gain.argmax()
+        twig = ancestry[tip] & ~taken
+        if not tips or _parted(samples, order, twig[state], on_lineage[state]) or (forced and len(tips) == 1):
+            tips.append(tip)
+            on_lineage |= ancestry[tip]
+        taken |= twig
+    # A state on no lineage goes with the last state before it that is on one.
+    anchor = own
+    for _ in own:
+        anchor = np.where(on_lineage[anchor], anchor, parent[anchor])
+    member = ancestry[tips].T[anchor][state]
+    return member / member.sum(1, keepdims=True)
+
+
+def _parted(samples: np.ndarray, order: np.ndarray, twig: np.ndarray, rest: np.ndarray) -> bool:
+    """Whether a valley lies between the twig's later half and the other samples of the same age."""
+    late = twig & (order >= np.median(order[twig]))
+    peers = rest & (order >= order[late].min()) & (order <= order[late].max())
+    if peers.sum() < MIN_BRANCH:
+        # The other lineages may have ended by then, so compare where both are present.
+        late = twig & (order <= np.quantile(order[rest], 0.98))
+        peers = rest & (order >= np.min(order[late], initial=np.inf))
+    if min(late.sum(), peers.sum()) < MIN_BRANCH:
+        return False
+    near, far = np.median(samples[peers], 0), np.median(samples[late], 0)
+    window = (order >= order[late].min()) & (order <= order[late].max()) | peers
+    along = (samples[window] - near) @ (far - near) / max((far - near) @ (far - near), 1e-12)
+    here, between, there = np.histogram(along, [-0.2, 0.2, 0.3, 0.7, 0.8, 1.2])[0][::2]
+    return bool(between + 1 <= MAX_VALLEY * min(here, there))

@@ -1,0 +1,68 @@
+"""Finding the shift between batches, without taking time for a shift."""
+
+import numpy as np
+import torch
+
+from gmnbio.chain.geometry import closeness
+from gmnbio.chain.training import stream
+from gmnbio.chain.verdict import judge
+
+# A batch smaller than this has no structure of its own to match by.
+MIN_BATCH = 20
+# An axis carries structure when its variance within batches is this many times the usual.
+STRUCTURE = 2.0
+# Cosine between the structure of a batch and that of the others, below which they hold different things.
+MIN_LIKENESS = 0.5
+N_NEIGHBOURS, N_STEPS = 15, 8
+
+
+def batch_shifts(features: np.ndarray, batch: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A shift for each of `count` batches, and whether it could be told from time; if not, it is zero.
+
+    A shift shows only where batches each hold a stretch of the same sequence. Across that shared
+    structure their means are then matched; along it, only samples that are each other's neighbours.
+    """
+    shifts, told = np.zeros((count, features.shape[1]), np.float32), np.zeros(count, bool)
+    sizes = np.bincount(batch, minlength=count)
+    large = [index for index in np.argsort(-sizes, kind="stable") if sizes[index] >= MIN_BATCH]
+    if len(large) < 2:
+        return shifts, told
+    members = {index: features[batch == index] for index in large}
+    centred = {index: rows - rows.mean(0) for index, rows in members.items()}
+    scatter = {index: rows.T @ rows for index, rows in centred.items()}
+    pooled = sum(scatter.values())
+    variance, axes = np.linalg.eigh(pooled)
+    usual = np.median(variance)
+    structure = axes[:, (variance > STRUCTURE * usual) | (variance == variance[-1])]
+
+    def excess(matrix: np.ndarray) -> np.ndarray:
+        beyond = matrix - np.median(np.linalg.eigvalsh(matrix)) * np.eye(len(matrix)) * (len(matrix) > 2)
+        return beyond.ravel() / np.linalg.norm(beyond)
+
+    def has_sequence(rows: np.ndarray) -> bool:
+        return judge(torch.from_numpy(rows), stream(0, "batches")).verdict != "none"
+
+    alike = [
+        index for index in large if excess(scatter[index]) @ excess(pooled - scatter[index]) > MIN_LIKENESS
+    ]
+    if len(alike) < 2 or np.mean([has_sequence(centred[index]) for index in alike[:5]]) <= 0.5:
+        return shifts, told
+    merged = members[alike[0]]
+    for index in alike[1:]:
+        shift = members[index].mean(0) - merged.mean(0)
+        shift -= structure @ (structure.T @ shift)
+        for _ in range(N_STEPS):
+            shift += structure @ _mutual_offset((members[index] - shift) @ structure, merged @ structure)
+        shifts[index] = shift
+        merged = np.vstack([merged, members[index] - shift])
+    told[alike] = True
+    shifts[told] -= np.average(shifts[told], 0, sizes[told])
+    return shifts, told
+
+
+def _mutual_offset(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The mean difference over pairs that are each among the other's nearest."""
+    rows, columns = torch.from_numpy(one), torch.from_numpy(other)
+    forth, back = (closeness(a, b).topk(N_NEIGHBOURS).indices for a, b in ((rows, columns), (columns, rows)))
+    mutual = (back[forth] == torch.arange(len(rows))[:, None, None]).any(2)
+    return (rows[:, None] - columns[forth])[mutual].mean(0).numpy()

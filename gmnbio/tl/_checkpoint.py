@@ -1,0 +1,85 @@
+"""Keeping a fit's progress on disk, so that an interrupted job can resume."""
+
+import hashlib
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gmnbio import __version__
+from gmnbio.errors import InputError
+from gmnbio.io.models import FORMAT_VERSION, read_model, write_model
+
+logger = logging.getLogger("gmnbio")
+
+
+@dataclass
+class FileCheckpoint:
+    path: Path
+    fingerprint: str
+    stop_asked: bool = False
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        stored = read_model(self.path)
+        if stored["fingerprint"] == self.fingerprint:
+            return stored["progress"]
+        logger.info("The checkpoint is of other data or settings, so training starts afresh.")
+        return None
+
+    def save(self, progress: dict[str, Any]) -> None:
+        write_model(
+            {"format_version": FORMAT_VERSION, "fingerprint": self.fingerprint, "progress": progress},
+            self.path,
+        )
+        logger.info("Saved a checkpoint at step %d.", len(progress["loss"]))
+        self.stop_if_asked()
+
+    def stop_if_asked(self) -> None:
+        if self.stop_asked:
+            raise SystemExit(128 + signal.SIGTERM)
+
+
+@contextmanager
+def checkpointed(
+    path: str | Path | None, settings: object, *data: np.ndarray | None
+) -> Iterator[FileCheckpoint | None]:
+    """A checkpoint for this fit alone. SIGTERM takes effect after the next save; success removes the file."""
+    if path is None:
+        yield None
+        return
+    digest = hashlib.sha256(repr((__version__, settings, [np.shape(array) for array in data])).encode())
+    for array in data:
+        digest.update(b"none" if array is None else np.ascontiguousarray(array).data)
+    checkpoint = FileCheckpoint(Path(path), digest.hexdigest())
+    if checkpoint.path.exists() and not _is_checkpoint(checkpoint.path):
+        raise InputError(
+            f"{path} is not a checkpoint and would be overwritten; remove it or choose another path."
+        )
+    in_charge = threading.current_thread() is threading.main_thread()
+    previous = (
+        signal.signal(signal.SIGTERM, lambda *_: setattr(checkpoint, "stop_asked", True))
+        if in_charge
+        else None
+    )
+    try:
+        yield checkpoint
+    finally:
+        if in_charge:
+            signal.signal(signal.SIGTERM, previous)
+    checkpoint.stop_if_asked()
+    checkpoint.path.unlink(missing_ok=True)
+
+
+def _is_checkpoint(path: Path) -> bool:
+    try:
+        return "fingerprint" in read_model(path)
+    except InputError:
+        return False

@@ -1,0 +1,123 @@
+"""Writing a model's results into an AnnData, and finding the model there again."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from gmnbio.chain import GMN, Placement
+from gmnbio.errors import InputError
+from gmnbio.io.models import FORMAT_VERSION, read_model
+from gmnbio.pp._prepare import excluded
+
+logger = logging.getLogger("gmnbio")
+
+Fitted = AnnData | Mapping[str, Any] | str | Path
+
+FLAGS = {
+    "unusable": "have no usable value, and so no time",
+    "excluded": "failed the cuts: they were placed, but not fitted on",
+    "unfamiliar": "are unlike those that the model was fitted on",
+    "disconnected": "lie in groups that no chain of neighbours joins to the start: their order rests on distance across the gaps",
+}
+# A sample belongs to a branch once that lineage is this likely; before, it is on the trunk.
+COMMITTED = 0.7
+
+
+def stored_fit(fitted: Fitted, key: str = "gmn") -> dict[str, Any]:
+    """What `pseudotime` left in ``uns``, from an AnnData, that dictionary or a file."""
+    if isinstance(fitted, str | Path):
+        return read_model(fitted)
+    fit = fitted.uns.get(key, {}) if isinstance(fitted, AnnData) else fitted
+    if "model" not in fit:
+        raise InputError(f"There is no fitted model under the key {key!r}; run gb.tl.pseudotime first.")
+    if fit["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The model has format {fit['format_version']} and this gmnbio reads up to {FORMAT_VERSION}; upgrade gmnbio."
+        )
+    return dict(fit)
+
+
+def usable_rows(features: np.ndarray) -> np.ndarray:
+    return np.isfinite(features[:, 0])
+
+
+def fitted_rows(adata: AnnData, key: str) -> np.ndarray:
+    return usable_rows(adata.obsm[f"X_{key}"]) & ~excluded(adata)
+
+
+def describe(adata: AnnData, key: str, model: GMN, rows: np.ndarray) -> dict[str, Any]:
+    """The entries of ``uns`` that come from a model freshly fitted on `rows`."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "topology": model.topology_,
+        "verdict": model.verdict_,
+        "p_value": model.p_value_,
+        "loss": model.loss_,
+        "representatives": adata.obs_names[np.flatnonzero(rows)[model.representatives_]].to_numpy(object),
+        "model": model.state(),
+    }
+
+
+def store(adata: AnnData, key: str, fit: dict[str, Any], placement: Placement, notes: list[str]) -> None:
+    """Write `placement`, which has a row for each usable sample, and `fit` with its notes."""
+    usable = usable_rows(adata.obsm[f"X_{key}"])
+
+    def for_all(values: np.ndarray, missing: float = np.nan) -> np.ndarray:
+        filled = np.full((adata.n_obs, *values.shape[1:]), missing, values.dtype)
+        filled[usable] = values
+        return filled
+
+    time, shares = for_all(placement.pseudotime), for_all(placement.branch_probabilities.astype(np.float32))
+    names = [str(index + 1) for index in range(shares.shape[1])]
+    branch = np.select([~usable, shares.max(1) >= COMMITTED], [-1, shares.argmax(1) + 1], 0)
+    flagged = [
+        ~usable,
+        excluded(adata),
+        for_all(placement.unfamiliar, False),
+        for_all(placement.disconnected, False),
+    ]
+    flag = pd.Categorical.from_codes(np.select(flagged, range(1, len(FLAGS) + 1)), ["ok", *FLAGS])
+    rank = np.empty(adata.n_obs, np.int64)
+    rank[np.argsort(time, kind="stable")] = np.arange(adata.n_obs)
+    columns = {
+        "pseudotime": time,
+        "rank": rank,
+        "branch": pd.Categorical.from_codes(branch, ["trunk", *names]).remove_unused_categories(),
+        "lower": for_all(placement.lower),
+        "upper": for_all(placement.upper),
+        "flag": flag,
+    }
+    notes = notes + [
+        f"{count:,} samples {FLAGS[name]}."
+        for name, count in flag.value_counts().items()
+        if count and name in FLAGS
+    ]
+    for note in notes:
+        logger.info(note)
+    # Assigning to uns first makes a view an AnnData of its own.
+    adata.uns[key] = fit | {"notes": notes}
+    adata.uns.pop(f"{key}_trends", None)
+    for name, values in columns.items():
+        adata.obs[f"{key}_{name}"] = values
+    adata.obsm[f"{key}_branch_probabilities"] = pd.DataFrame(shares, adata.obs_names, names)
+
+
+def place_all(model: GMN, features: np.ndarray, rows: np.ndarray) -> Placement:
+    """Every usable sample's place, under a model freshly fitted on `rows`."""
+    usable = usable_rows(features)
+    return model.placement_ if np.array_equal(rows, usable) else model.predict(features[usable])
+
+
+def direction_notes(model: GMN, directed: bool) -> list[str]:
+    if model.topology_ == "cyclic":
+        return ["The order is a cycle: pseudotime is the phase, and which way it turns is arbitrary."]
+    return (
+        []
+        if directed
+        else ["No root was given: the order starts from one end, and its direction is arbitrary."]
+    )

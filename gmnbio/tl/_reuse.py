@@ -1,0 +1,106 @@
+"""Using a finished fit again: on new samples, backwards, or from another root."""
+
+import numpy as np
+from anndata import AnnData
+
+from gmnbio.chain import GMN
+from gmnbio.errors import InputError
+from gmnbio.pp._project import project
+from gmnbio.pp._source import copied
+from gmnbio.tl._results import (
+    Fitted,
+    describe,
+    direction_notes,
+    fitted_rows,
+    place_all,
+    store,
+    stored_fit,
+    usable_rows,
+)
+from gmnbio.tl._roots import Root, among, as_param, root_rows
+
+
+def apply(
+    new: AnnData,
+    *,
+    fitted: Fitted,
+    refit_order: bool = False,
+    root: Root | None = None,
+    device: str = "auto",
+    key: str = "gmn",
+    copy: bool = False,
+) -> AnnData | None:
+    """Place new samples on a fitted scale, without training.
+
+    Parameters
+    ----------
+    new
+        Samples with the fit's features, which are matched by name. Missing ones are reported.
+    fitted
+        An ordered AnnData, its ``uns["gmn"]``, or the path of a ``model.h5`` or an ordered ``.h5ad``.
+    refit_order
+        Let the fitted operator order the new samples on a scale of their own, from `root`. This suits
+        another subject going through the same process.
+
+    Returns
+    -------
+    Writes the keys that `pseudotime` does. Samples unlike those fitted on are flagged ``unfamiliar``.
+    """
+    if root is not None and not refit_order:
+        raise InputError("A fitted scale has its root already; `root` goes with `refit_order`.")
+    fit, roots = stored_fit(fitted, key), root_rows(new.obs, root)
+    model = GMN.from_state(fit["model"], device)
+    features, notes, strange = project(new, fit["transform"], screen=not refit_order)
+    usable = usable_rows(features)
+    if not usable.any():
+        raise InputError("No new sample has a usable value.")
+    new = copied(new) if copy else new
+    new.obsm[f"X_{key}"] = features
+    if refit_order:
+        _reorder(new, key, fit, model, root, roots, notes)
+    else:
+        placement = model.predict(features[usable])
+        store(new, key, fit, placement._replace(unfamiliar=placement.unfamiliar | strange[usable]), notes)
+    return new if copy else None
+
+
+def reroot(
+    adata: AnnData, root: Root, *, device: str = "auto", key: str = "gmn", copy: bool = False
+) -> AnnData | None:
+    """Order the samples from another root with the operator as it is, rewriting the keys of `pseudotime`."""
+    fit, roots = stored_fit(adata, key), root_rows(adata.obs, root)
+    adata = copied(adata) if copy else adata
+    _reorder(adata, key, fit, GMN.from_state(fit["model"], device), root, roots, [])
+    return adata if copy else None
+
+
+def reverse(adata: AnnData, *, key: str = "gmn", copy: bool = False) -> AnnData | None:
+    """Run the order backwards, in the keys of `pseudotime` and in the stored model."""
+    fit = stored_fit(adata, key)
+    adata = copied(adata) if copy else adata
+    model, features = GMN.from_state(fit["model"]), adata.obsm[f"X_{key}"]
+    model.atlas_ = model.atlas_.reversed()
+    fit["model"] = model.state()
+    fit["params"] = {name: value for name, value in fit["params"].items() if name != "root"}
+    placement = model.predict(features[usable_rows(features)])
+    flagged = (adata.obs[f"{key}_flag"] == "unfamiliar").to_numpy()[usable_rows(features)]
+    store(adata, key, fit, placement._replace(unfamiliar=flagged), ["The order was reversed."])
+    return adata if copy else None
+
+
+def _reorder(
+    adata: AnnData,
+    key: str,
+    fit: dict,
+    model: GMN,
+    root: Root | None,
+    roots: np.ndarray | None,
+    notes: list[str],
+) -> None:
+    features, rows = adata.obsm[f"X_{key}"], fitted_rows(adata, key)
+    model = model.reorder(features[rows], among(roots, rows))
+    params = {name: value for name, value in fit["params"].items() if name not in ("root", "time_key")}
+    fit |= describe(adata, key, model, rows) | {
+        "params": params if root is None else params | {"root": as_param(root)}
+    }
+    store(adata, key, fit, place_all(model, features, rows), notes + direction_notes(model, root is not None))
