@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gmnbio import __version__
-from gmnbio.cli.finished import trends
+from gmnbio.cli.finished import reroot, reverse, trends
 from gmnbio.cli.init import init
 from gmnbio.cli.learn import label
 from gmnbio.cli.ordering import apply, order
@@ -35,7 +35,7 @@ class OneLineErrors(click.Group):
 
 @click.group(
     cls=OneLineErrors,
-    commands=[order, apply, label, trends, init, step],
+    commands=[order, apply, label, trends, reverse, reroot, init, step],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)

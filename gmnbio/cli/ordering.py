@@ -48,6 +48,9 @@ def order(
     adata = actions.load(
         source, truth, batch, settings["time"], *actions.root_columns(settings["root"], source), **reading
     )
+    if settings["use_rep"] != "X_gmn":
+        # An earlier run's features would be taken as they are, whatever --features says now.
+        adata.obsm.pop("X_gmn", None)
     actions.image_step(adata, settings)
     actions.train(adata, batch_key=batch, **actions.with_series(settings, reading, settings))
     actions.remember_reading(adata, reading)

@@ -65,9 +65,11 @@ def train(prepared: Path, output: Path, **settings: Any) -> None:
 @options.source
 @click.option("--run", type=options.PATH, required=True, help="The output of `train`.")
 @options.outputs
+@options.preparing
 @options.reading
-def order(source: Path, run: Path, outputs: tuple[Path, ...], **reading: Any) -> None:
+def order(source: Path, run: Path, outputs: tuple[Path, ...], batch: str | None, **reading: Any) -> None:
     """Write INPUT with the results of a run beside its own data."""
+    preparing = {name: reading.pop(name) for name in ("layer", "use_rep", "values")} | {"batch_key": batch}
     actions.check_results(outputs, [source, run, reading["metadata"]])
     adata, fitted = actions.load(source, **reading), _read_stage(run)
     if not adata.obs_names.equals(fitted.obs_names):
@@ -75,8 +77,10 @@ def order(source: Path, run: Path, outputs: tuple[Path, ...], **reading: Any) ->
     for column in fitted.obs.filter(regex="^gmn_"):
         adata.obs[column] = fitted.obs[column]
     adata.obsm.update(fitted.obsm)
-    adata.uns["gmn"] = fitted.uns["gmn"]
-    actions.remember_reading(adata, reading)
+    actions.image_step(adata, preparing)
+    # Training saw only the features. The result records how they were made, as one `gmnbio order` would.
+    fit = adata.uns["gmn"] = fitted.uns["gmn"]
+    fit["params"] = {name: value for name, value in (fit["params"] | preparing).items() if value is not None}
     actions.save(adata, outputs)
     actions.summarise(adata, outputs)
 

@@ -84,6 +84,8 @@ def test_order_equals_python_which_never_saw_the_truth():
         ("apply absent.h5 stars.csv -o out.h5ad", "absent.h5"),
         ("apply stars.csv stars.csv -o out.h5ad", "stars.csv"),
         ("trends stars.csv -o out.tsv", "no order"),
+        ("reverse stars.csv -o out.h5ad", "gmn"),
+        ("reroot fit.h5ad -o out.h5ad", "--root"),
         ("init stars.csv", "stars.csv"),
     ],
 )
@@ -120,10 +122,21 @@ def test_apply_names_a_feature_that_the_new_samples_lack():
     assert "bp_rp" in run("apply model.h5 fewer.csv -o placed.h5ad").output
 
 
-def test_apply_can_order_anew_from_another_root():
-    last = times("fit.h5ad").idxmax()
-    run(f"apply model.h5 stars.csv --refit-order --root {last} -o anew.h5ad")
-    assert gb.metrics.kendall(times("fit.h5ad"), times("anew.h5ad")) < -0.8
+@pytest.mark.parametrize(
+    "command",
+    ["apply model.h5 stars.csv --refit-order --root {}", "reroot fit.h5ad --root {}", "reverse fit.h5ad"],
+)
+def test_a_finished_order_can_be_turned_round(command):
+    run(command.format(times("fit.h5ad").idxmax()), "-o", "turned.h5ad")
+    assert gb.metrics.kendall(times("fit.h5ad"), times("turned.h5ad")) < -0.8
+
+
+def test_order_prepares_an_ordered_file_afresh():
+    adata = gb.read("stars.csv", annotations=["mass"])
+    gb.pp.prepare(adata)
+    gb.io.write(adata, "prepared.h5ad")
+    run("order prepared.h5ad --features bp_rp --method nearest -o out.h5ad")
+    assert anndata.read_h5ad("out.h5ad").obsm["X_gmn"].shape[1] == 1
 
 
 def test_an_image_with_an_equals_sign_in_its_name_can_be_the_root():

@@ -25,10 +25,10 @@ class Folder:
     def __truediv__(self, name):
         return self.path / name
 
-    def write_arc(self, name, n=60, seed=0):
+    def write_arc(self, name, n=300, seed=0):
         """A noisy arc with shuffled rows, which starts at `s0`; `age` is the truth."""
         age = np.linspace(0, 1, n)
-        noise = np.random.default_rng(seed).normal(0, 0.01, (n, 3))
+        noise = np.random.default_rng(seed).normal(0, 0.1, (n, 3))
         table = pd.DataFrame(np.c_[np.cos(2 * age), np.sin(2 * age), age**2] + noise, columns=list("uvw"))
         table = table.assign(age=age, id=[f"s{row}" for row in range(n)])
         table.sample(frac=1, random_state=seed).to_csv(self / name, index=False)

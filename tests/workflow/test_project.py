@@ -120,7 +120,8 @@ def test_a_sweep_runs_each_new_point_with_each_seed(read):
 
 
 def test_the_schema_offers_what_the_command_line_does():
-    options = {option.name: option for option in gmnbio.commands["order"].params}
-    for name, rule in DATASET_SCHEMA["properties"].items():
-        if name != "path" and isinstance(options[name].type, click.Choice):
-            assert rule["enum"] == list(options[name].type.choices)
+    of_the_workflow = {"source", "outputs", "report", "seed", "device", "checkpoint", "verbose"}
+    for option in gmnbio.commands["order"].params:
+        if option.name not in of_the_workflow:
+            choices = list(option.type.choices) if isinstance(option.type, click.Choice) else None
+            assert DATASET_SCHEMA["properties"][option.name].get("enum") == choices

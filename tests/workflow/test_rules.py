@@ -46,6 +46,7 @@ def test_the_workflow_gives_pythons_order(ran):
     ordered = anndata.read_h5ad(folder / f"results/{NAME}/ordered.h5ad")
     np.testing.assert_allclose(ordered.obs["gmn_pseudotime"], adata.obs["gmn_pseudotime"], atol=1e-6)
     np.testing.assert_array_equal(ordered.X, adata.X)
+    assert ordered.uns["gmn"]["params"] == adata.uns["gmn"]["params"]
     scores = json.loads((folder / f"results/{NAME}/metrics.json").read_text())["scores"]
     expected = gb.metrics.misordered(adata.obs["age"], ordered.obs["gmn_pseudotime"])
     assert scores["gmn"]["misordered"]["value"] == pytest.approx(expected)
@@ -99,7 +100,7 @@ def test_sweeps_transfer_and_snakemakes_report(make_folder):
         },
         transfer={"arcs": ["=1+1", "other"]},
     )
-    folder.write_arc("other.csv", n=50, seed=1)
+    folder.write_arc("other.csv", n=250, seed=1)
     folder.run("--cores", "2")
 
     runs = json.loads((folder / "results/other/metrics.json").read_text())["runs"]
