@@ -56,7 +56,7 @@ def evaluate(
     result, notes = Ordered(adata, key), []
     refit = Refit(result, seed)
     runs = {name: _by_row(adata, name, time) for name, time in (others or {}).items()}
-    if truth is None and others is None:
+    if truth is None and others is None and result.params["method"] != "pointer":
         runs = _further_seeds(result, refit)
     scored = result.kept[~result.given[result.kept]]
     if result.given.any():

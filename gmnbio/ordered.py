@@ -62,10 +62,16 @@ class Ordered:
         return self.placed[(self["flag"] != "excluded").to_numpy()[self.placed]]
 
     @property
+    def time_key(self) -> str | None:
+        """The column of times that the fit was told. The pointer network reads its own from other sets."""
+        column = self.params.get("time_key")
+        return column if column in self.adata.obs and self.params["method"] != "pointer" else None
+
+    @property
     def given(self) -> np.ndarray:
         """Whether the fit was told each sample's time."""
-        column = self.params.get("time_key")
-        if column not in self.adata.obs:
+        column = self.time_key
+        if column is None:
             return np.zeros(self.adata.n_obs, dtype=bool)
         return np.isfinite(as_time(self.adata.obs[column]))
 

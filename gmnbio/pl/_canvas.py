@@ -61,7 +61,11 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colour: Any) -> Any:
 
 def time_colours(result: Ordered) -> dict[str, Any]:
     """Keywords that map pseudotime to colour; on a cycle the two ends match."""
-    return {"cmap": "twilight_shifted" if result.cyclic else "viridis", "norm": mpl.colors.Normalize(0, 1)}
+    # Twilight is darkened, or its palest samples would vanish on white.
+    round_trip = mpl.colors.ListedColormap(
+        0.82 * mpl.colormaps["twilight_shifted"](np.linspace(0, 1, 256))[:, :3]
+    )
+    return {"cmap": round_trip if result.cyclic else "viridis", "norm": mpl.colors.Normalize(0, 1)}
 
 
 def time_label(result: Ordered) -> str:

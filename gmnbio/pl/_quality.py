@@ -135,7 +135,15 @@ def scores(
         for place, (name, found) in enumerate(rows):
             value, lower, upper = np.array([found[end] for end in ("value", "lower", "upper")], dtype=float)
             ax.barh(place, value, 0.6, color=ACCENT if place == 0 or name in metrics["runs"] else FAINT)
-            ax.hlines(place, lower, upper, color=INK)
+            ax.plot(
+                [lower, value, upper],
+                [place] * 3,
+                "o-",
+                markevery=[1],
+                markersize=4,
+                color=INK,
+                clip_on=False,
+            )
         ax.axvline(chance, color=INK, linestyle=":", linewidth=1)
         ax.set_yticks(range(len(rows)), [label(name) for name, _ in rows])
         ax.set(xlabel=f"{SCORE_NAMES[score]}; dotted: chance", xlim=(0, None), ylim=(len(rows) - 0.4, -0.6))

@@ -31,13 +31,16 @@ class Refit:
         roots = subsample(np.intersect1d(kept[:0] if named is None else named, kept), MOST_ROOTS, seed)
         self.rows = np.union1d(subsample(kept, MOST_REFITTED, seed), roots)
         self.roots = np.searchsorted(self.rows, roots)
-        columns = {name: params[name] for name in ("time_key", "batch_key") if params.get(name) in obs}
+        batch_key = result.info["transform"].get("batches", {}).get("key")
+        wanted = {"time_key": result.time_key, "batch_key": batch_key}
+        columns = {setting: name for setting, name in wanted.items() if name in obs}
         self.obs: pd.DataFrame = obs[list(set(columns.values()))].iloc[self.rows]
         self.obs.index = pd.RangeIndex(len(self.rows)).astype(str)
         self.settings: dict[str, Any] = {
             "root": list(self.obs.index[self.roots]) or None,
             "topology": params["topology"],
-            "method": params["method"],
+            # The series that a pointer network learned from are not kept.
+            "method": "consensus" if params["method"] == "pointer" else params["method"],
             "seed": int(params["seed"]),
             "device": "cpu",
             **columns,

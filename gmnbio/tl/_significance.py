@@ -1,5 +1,7 @@
 """Testing each feature against an order that was fitted without it."""
 
+import logging
+
 import numpy as np
 from anndata import AnnData
 from scipy import linalg, sparse, stats
@@ -9,6 +11,8 @@ from gmnbio.ordered import Ordered
 from gmnbio.pp._rows import Block, dense
 from gmnbio.pp._transform import Normalisation, row_totals
 from gmnbio.tl._refit import Refit
+
+logger = logging.getLogger("gmnbio")
 
 # Each fold costs a fit, and each fit keeps two thirds of the features.
 FOLDS = 3
@@ -36,10 +40,14 @@ def held_out_p_values(
     for held_out in np.unique(fold):
         columns = np.flatnonzero(fold == held_out)
         sample.var["gmn_feature"] = used & (fold != held_out)
+        # A root may be unusable without the fold, and the test does not depend on direction.
+        left = dense(sample.X[refit.roots])[:, sample.var["gmn_feature"]]
+        roots = list(sample.obs_names[refit.roots[np.isfinite(left).all(axis=1)]]) or None
         try:
-            other = refit(sample, values=values, topology=result.info["topology"])
-        except InputError:
-            continue  # what is left cannot be ordered, as when no other column varies
+            other = refit(sample, root=roots, values=values, topology=result.info["topology"])
+        except InputError as error:
+            logger.warning("%d features get p = 1, as the rest give no order: %s", len(columns), error)
+            continue
         for name, inside in lineages.items():
             # The refit's own most similar branch, since the features under test helped to draw the original.
             rows = max(other.lineages().values(), key=lambda own: (own & inside).sum() / (own | inside).sum())

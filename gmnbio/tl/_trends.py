@@ -11,7 +11,7 @@ from gmnbio.ordered import Ordered
 from gmnbio.pp import prepare
 from gmnbio.pp._rows import as_block, blocks, dense, stored_values
 from gmnbio.pp._source import Source, source_of
-from gmnbio.pp._transform import Normalisation
+from gmnbio.pp._transform import Normalisation, unwrap
 from gmnbio.tl._refit import Refit, quietly
 from gmnbio.tl._significance import held_out_p_values
 
@@ -62,7 +62,9 @@ def trends(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.
 
     grid = (np.arange(GRID) + 0.5) / GRID
     tables, curves = [], []
-    for name, (count, total, square) in zip(lineages, _binned(result, source, normalise), strict=True):
+    for name, (count, total, square) in zip(
+        lineages, _binned(result, source, normalise, sample), strict=True
+    ):
         curve, change = _smooth(count, total, square, result.cyclic)
         columns = {
             "feature": source.var.index.astype(str),
@@ -110,15 +112,20 @@ def _sample(result: Ordered, source: Source, refit: Refit) -> AnnData:
     return sample
 
 
-def _binned(result: Ordered, source: Source, normalise: Normalisation) -> np.ndarray:
+def _binned(result: Ordered, source: Source, normalise: Normalisation, sample: AnnData) -> np.ndarray:
     """Counts, sums and sums of squares of the known values: branch x 3 x bin x feature."""
     lineages, kept = result.lineages().values(), result.kept
     bins = np.minimum((result.time[kept] * GRID).astype(int), GRID - 1)
     one_hot = sparse.csr_matrix((np.ones(len(kept)), (kept, bins)), (len(result.time), GRID))
     member = sparse.hstack([one_hot.multiply(inside[:, None]) for inside in lineages], "csr")
     sums = np.zeros((3, member.shape[1], len(source.var)))
+    period, centre = np.nan_to_num(source.var.get("period", np.zeros(sample.n_vars))), np.zeros(sample.n_vars)
+    for angle in np.flatnonzero(period):
+        centre[angle] = stats.circmean(dense(sample.X[:, [angle]]), high=period[angle], nan_policy="omit")
     for rows, block in blocks(source.matrix, "Trends"):
         into, values = member[rows].T.tocsr(), normalise(block).astype(np.float64)
+        if period.any():
+            values = unwrap(dense(values), centre, period)
         sums[0] += np.asarray(into.sum(axis=1))
         if np.isnan(stored_values(values)).any():
             sums[0] -= into @ np.isnan(dense(values))
