@@ -76,6 +76,7 @@ def test_two_columns_vouch_for_each_other_despite_gaps_and_wrapping():
     adata = AnnData(matrix)
     adata.var["period"] = [360, np.nan, np.nan]
     gb.tl.pseudotime(adata, root="0", topology="linear", method="nearest")
+    adata.obs["gmn_pseudotime"] = time
     table = gb.tl.trends(adata).set_index("feature")
     assert table.loc[["0", "1"], "q_value"].max() < 1e-3
     assert table.loc[["0", "1"], "change"].min() > 0.8
