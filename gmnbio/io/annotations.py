@@ -90,7 +90,8 @@ def column(adata: AnnData, spelling: str, setting: str) -> pd.Series:
 
 def ensure_annotations(adata: AnnData, wanted: Sequence[str], features: Sequence[str]) -> None:
     """See that ``obs`` has each of `wanted` as spelt, and that truth and time stay out of the features."""
-    for spelling in [*wanted, *filter(names.TRUTH_OR_TIME.fullmatch, adata.var_names)]:
+    named = () if adata.uns["gmn_input"]["kind"] == "images" else adata.var_names
+    for spelling in [*wanted, *filter(names.TRUTH_OR_TIME.fullmatch, named)]:
         values = column(adata, spelling, "the settings")
         if spelling not in adata.obs:
             adata.obs[spelling] = values

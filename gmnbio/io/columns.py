@@ -79,11 +79,11 @@ def as_ids(column: pd.Series) -> pd.Index:
     """Ids as exact text; a row without one gets its number."""
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
+    ids = column.to_numpy(object, copy=True)
     if column.dtype.kind in "iu" and not column.hasnans:
-        return pd.Index(list(map(str, column.tolist())), dtype=object)
-    ids = column.to_numpy(object, na_value="", copy=True)
-    if pd.api.types.infer_dtype(ids) != "string":
-        ids = np.array([str(value) for value in ids], object)
+        return pd.Index(np.frompyfunc(str, 1, 1)(ids), dtype=object)
+    if pd.api.types.infer_dtype(ids, skipna=False) != "string":
+        ids = np.where(column.isna(), "", np.frompyfunc(str, 1, 1)(ids))
     blank = np.flatnonzero(~ids.astype(bool))
     ids[blank] = [str(row) for row in blank]
     return pd.Index(ids, dtype=object)

@@ -74,7 +74,7 @@ def from_images(images: Iterable[np.ndarray], size: int, obs: pd.DataFrame | Non
 
 
 def _stack(source: Iterable[np.ndarray]) -> tuple[np.ndarray, list[str]]:
-    images = source if isinstance(source, list) else list(source)
+    images = list(source)
     if not images:
         raise InputError("The input holds no image; check the file, or `key`.")
     shapes = np.array([image.shape for image in images])
@@ -95,12 +95,11 @@ def _stack(source: Iterable[np.ndarray]) -> tuple[np.ndarray, list[str]]:
     ]
     dtype = np.uint8 if depths == {("u", 1)} else np.float32
     stack = np.empty((len(images), *shape, 1 if to_grey else shapes[0, 2]), dtype)
-    while images:  # Each image is let go as it is copied, so that the pixels are held only once.
-        image = images.pop()
+    for position, image in enumerate(images):
         full_scale = np.iinfo(image.dtype).max if len(depths) > 1 and image.dtype.kind == "u" else 1
         image = _resize(image, shape)
         if to_grey and image.shape[2] > 1:
             grey = image[..., :3] @ _LUMA if image.shape[2] >= 3 else image.mean(2)
             image = np.atleast_3d(grey.round() if dtype is np.uint8 else grey)
-        stack[len(images)] = image / full_scale if full_scale > 1 else image
+        stack[position] = image / full_scale if full_scale > 1 else image
     return stack, notes

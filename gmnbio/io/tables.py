@@ -35,8 +35,9 @@ def from_table(path: Path, table: Table, options: Options, known_ids: Collection
     # A spectrum's errors are as many as its points, and an id under a plain heading says nothing twice.
     moved = {*used, *(errors.values() if len(errors) > columns.NARROW else ())}
     moved |= {ids} if ids and ids.casefold() in ("id", names.UNNAMED) else set()
-    obs = frame[[name for name in frame.columns if name not in moved or name in kept]]
-    obs = obs.copy(deep=False)
+    obs = pd.DataFrame(
+        {name: frame[name] for name in frame.columns if name not in moved or name in kept}, frame.index
+    )
     obs.index = columns.as_ids(frame[ids] if ids else frame.index.to_series())
     if aside := [name for name in obs.columns if name not in (ids, *errors.values())]:
         table.notes.append(f"Kept as annotations: {names.listed(aside)}.")
@@ -126,10 +127,11 @@ def _choose_features(
 
 
 def _matrix(frame: pd.DataFrame, used: list[str]) -> np.ndarray:
-    part = frame[used]
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(part.dtypes)):
-        return part.to_numpy()
-    return part.to_numpy(float, na_value=np.nan)
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(frame.dtypes[used])):
+        return frame[used].to_numpy(float, na_value=np.nan)
+    if len(used) <= columns.NARROW:  # One copy, where selecting first makes two.
+        return np.array([frame[name].to_numpy() for name in used]).T
+    return frame[used].to_numpy()
 
 
 def _var(table: Table, used: list[str], about: pd.DataFrame | None) -> pd.DataFrame:
