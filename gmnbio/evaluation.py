@@ -69,8 +69,10 @@ def evaluate(
         return reference[rows], time[rows]
 
     directed = "root" in result.params or "time_key" in result.params
+    # Samples placed by `apply` have the fit's direction, but nothing that would give it to a refit.
+    shared = directed and (others is not None or len(refit.roots) > 0 or result.time_key is not None)
     compared = {
-        name: {"agreement": _agreement(*pick(time, result.time), result.cyclic, directed), "scores": {}}
+        name: {"agreement": _agreement(*pick(time, result.time), result.cyclic, shared), "scores": {}}
         for name, time in runs.items()
     }
     scores = {}

@@ -37,7 +37,7 @@ def held_out_p_values(
         nuisance = np.vander((depth - depth.mean()).round(3), 4)
     lineages = {name: inside[refit.rows] for name, inside in result.lineages().items()}
     p_values = {name: np.ones(sample.n_vars) for name in lineages}
-    for held_out in np.unique(fold):
+    for held_out in np.unique(fold) if used.sum() > 1 else ():
         columns = np.flatnonzero(fold == held_out)
         sample.var["gmn_feature"] = used & (fold != held_out)
         # A root may be unusable without the fold, and the test does not depend on direction.

@@ -93,6 +93,14 @@ def test_without_truth_seeds_are_compared_and_nothing_changes():
     pd.testing.assert_frame_equal(adata.obs, before)
 
 
+def test_refits_that_lack_the_fits_root_may_run_either_way(ordered):
+    adata = ordered(noise=0)
+    adata.uns["gmn"]["params"] |= {"root": "in another file", "method": "nearest"}
+    for time in (adata.obs["truth"], 1 - adata.obs["truth"]):
+        adata.obs["gmn_pseudotime"] = time
+        assert evaluate(adata)["runs"]["seed 1"]["agreement"]["kendall"] > 0.9
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
