@@ -9,29 +9,35 @@ from torch import Tensor
 
 from gmnbio.chain.batches import decode, draw_states
 from gmnbio.chain.graph import unrolled
-from gmnbio.chain.learning import Learner, pairs_along, pairs_within_states
+from gmnbio.chain.learning import STEPS, Learner
 from gmnbio.chain.orders import mean_order
 from gmnbio.chain.training import load_weights, stream, weights_of
 
 logger = logging.getLogger("gmnbio")
 
 # Few states see through noise; many follow a bend. A round trip needs more than a handful.
-SIZES, TOUR_SIZES = (3, 5, 8, 12, 20, 32), (5, 8, 12, 20)
+SIZES, TOUR_SIZES = (3, 5, 8, 12, 20), (5, 8, 12, 20)
 DRAWS = 4
 # Transitions along the consensus span up to this share of the samples.
 REACH = 0.05
+# Times in a round that transitions are found again in the metric that they gave.
+REFINEMENTS = 3
 
 
 @dataclass(frozen=True)
 class Design:
     """The parts of the method, so that a benchmark can leave each out."""
 
-    rounds: tuple[str, ...] = ("states", "states", "states", "order")
+    rounds: tuple[str, ...] = ("neighbourhoods", "states", "states", "order")
     """Where each round of training takes its transitions from."""
+    steps: int = STEPS
+    """Gradient steps on each set of transitions; with none, only the covariance is learned."""
     views: tuple[str, ...] = ("straight", "unrolled")
     decoders: tuple[str, ...] = ("path", "tree")
     fine: bool = True
     root_axis: bool = True
+    margin: float = 1.0
+    """For known times: one trains a structured SVM, zero a structured perceptron."""
 
 
 class Checkpoint(Protocol):
@@ -92,12 +98,7 @@ def ascend(ballot: Ballot, learner: Learner, checkpoint: Checkpoint | None) -> N
     for source in ballot.design.rounds[len(ballot.metrics) - 1 :]:
         generator = stream(ballot.seed, "train", len(ballot.metrics))
         order = mean_order(ballot.draws(), ballot.closed)[0]
-        if source == "states":
-            pairs = pairs_within_states(samples @ ballot.metrics[-1], order, generator)
-        else:
-            pairs = pairs_along(order, max(int(REACH * len(order)), 1), ballot.closed, generator)
-        learner.train(pairs, generator)
-        ballot.vote(learner.metric(pairs))
+        ballot.vote(_learn(ballot, learner, source, order, generator))
         if checkpoint:
             checkpoint.save(
                 {
@@ -107,3 +108,23 @@ def ascend(ballot: Ballot, learner: Learner, checkpoint: Checkpoint | None) -> N
                     "weights": weights_of(learner.operator),
                 }
             )
+
+
+def _learn(
+    ballot: Ballot, learner: Learner, source: str, order: Tensor, generator: torch.Generator
+) -> Tensor:
+    """Train the operator on one kind of transition, and return its metric.
+
+    Each round starts from the samples' own metric, so that rounds err in different ways.
+    """
+    metric = ballot.metrics[0]
+    for _ in range(1 if source == "order" else REFINEMENTS):
+        if source == "states":
+            transitions = learner.within_states(ballot.samples @ metric, order, generator)
+        elif source == "neighbourhoods":
+            transitions = learner.from_neighbourhoods(ballot.samples @ metric, generator)
+        else:
+            transitions = learner.along(order, max(int(REACH * len(order)), 1), ballot.closed, generator)
+        learner.train(transitions, generator, ballot.design.steps)
+        metric = learner.metric(transitions)
+    return metric

@@ -22,8 +22,8 @@ TEMPERATURE = 0.15
 SHRINKAGE = 0.5
 # Along a thread, distance grows over three steps; for a path through noise it does so about half the time.
 MIN_RECEDING = 0.65
-# A path over a tree has to leap back, much further than any edge of the spanning tree.
-MAX_LEAP = 2.5
+# A path along a thread is hardly longer than the spanning tree; over branches it covers one twice.
+MAX_DETOUR = 1.1
 # In rank. A path that picks its way through noise takes another way each draw, and differs by far more.
 MAX_DISAGREEMENT = 0.05
 
@@ -57,7 +57,7 @@ def fine_orders(
     likelihood = metric.logdet() if ascend else -steps.square().sum((1, 2))
     likeliest = likelihood.view(DRAWS, TRIES).argmax(1) + TRIES * torch.arange(DRAWS).to(start)
     states, route = states[likeliest], route[likeliest]
-    return agreed(states, route) if _leap(_along(states, route)) <= MAX_LEAP else None
+    return agreed(states, route) if _detour(_along(states, route)) <= MAX_DETOUR else None
 
 
 def _decode(
@@ -77,10 +77,7 @@ def _receding(chain: Tensor) -> Tensor:
     return ((one < two) & (two < three)).float().mean()
 
 
-def _leap(chain: Tensor) -> Tensor:
+def _detour(chain: Tensor) -> Tensor:
     length = distances(chain)
     parent = decoders.tree(length, torch.zeros_like(length[:, 0, 0], dtype=torch.long))
-    needed = length.gather(2, parent[..., None])[:, 1:, 0].sort().values
-    # Only the longer half: among near-identical samples, ratios of lengths mean nothing.
-    ratio = (length.diagonal(1, 1, 2).sort().values / needed)[:, needed.shape[1] // 2 :]
-    return ratio.amax(1).median()
+    return (length.diagonal(1, 1, 2).sum(1) / length.gather(2, parent[..., None]).sum((1, 2))).median()

@@ -27,4 +27,4 @@ def train_greedily(learner: Learner, generator: torch.Generator) -> None:
         batch = torch.cat([kept, fresh])
         cost = -learner.operator.scores(learner.states[batch], learner.states[batch])
         route = batch[greedy_path(cost[None], batch.new_zeros(1))[0]]
-        learner.train((route[:-1], route[1:]), generator, STEPS_PER_BATCH)
+        learner.train((learner.states[route[:-1]], learner.states[route[1:]]), generator, STEPS_PER_BATCH)

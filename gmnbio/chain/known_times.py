@@ -1,15 +1,71 @@
-"""Learning the order's score from samples whose times are known."""
+"""Learning the score of an order from the samples whose times are known.
+
+An order scores the sum of f(sample) times the sample's rank, so the best order is f sorted, and the order
+that most violates the margin is f less the true rank, sorted. f is a sum of kernels on the known samples.
+"""
 
 import torch
 from torch import Tensor
 
-from gmnbio.chain.geometry import squared_distances
-from gmnbio.chain.orders import ranks
+from gmnbio.chain.geometry import TINY, neighbours, squared_distances, whitening
+from gmnbio.chain.learning import SHRINKAGE
+from gmnbio.chain.orders import ranks, smoother
+
+STEPS = 150
+# The weight of smoothness against the violations.
+PENALTY = 0.3
+N_NEIGHBOURS, N_KNOTS = 10, 10
 
 
-def learn(views: list[Tensor], order: Tensor, time: Tensor) -> Tensor:
+def learn(samples: Tensor, learned: Tensor, order: Tensor, time: Tensor, margin: float) -> Tensor:
+    """The order of all `samples`, given `time` for some, their `learned` coordinates and unaided `order`.
+
+    A `margin` of one is the structured SVM's; zero gives the structured perceptron.
+    """
     known = ~time.isnan()
-    squared = [squared_distances(view, view[known]) for view in [*views, order[:, None]]]
-    kernel = sum((d / -d.mean()).exp() for d in squared)
-    target = ranks(time[known]) - 0.5
-    return ranks(kernel @ torch.linalg.solve(kernel[known] + 0.1 * torch.eye(len(target)).to(target), target))
+    # Samples with no time speak through the unaided order, the metric and the neighbourhood means.
+    views = [samples, _smoothed(_smoothed(learned, learned), learned), order[:, None]]
+    kernel = sum(_similarity(view, known) for view in views) + 12 * torch.outer(
+        order - 0.5, order[known] - 0.5
+    )
+    first = _fit(kernel + _similarity(learned, known), known, time[known], margin)
+    # Knowing roughly when every sample is shows which directions have nothing to do with time.
+    basis = smoother(ranks(first), N_KNOTS, closed=False)
+    residuals = samples - basis @ torch.linalg.solve(
+        basis.T @ basis + 1e-3 * torch.eye(N_KNOTS).to(basis), basis.T @ samples
+    )
+    informed = samples @ whitening(residuals.T @ residuals, SHRINKAGE)
+    score = first + _fit(kernel + _similarity(informed, known), known, time[known], margin)
+    score = ranks(score + _smoothed(score, informed))
+    # The known samples share out their own places again, so that none contradicts its time.
+    by_time = (time[known].double() + score[known]).argsort()
+    score[known.nonzero()[by_time, 0]] = score[known].sort().values
+    return score
+
+
+def _fit(kernel: Tensor, known: Tensor, time: Tensor, margin: float) -> Tensor:
+    """Averaged, preconditioned subgradient steps on the structured hinge loss."""
+    among, truth = kernel[known].double(), ranks(time).double()
+    preconditioner = torch.linalg.inv(among + PENALTY * torch.eye(len(time)).to(among))
+    weights = preconditioner @ (truth - 0.5)
+    total = torch.zeros_like(weights)
+    for step in range(STEPS):
+        violation = among @ weights - margin * truth
+        # Any order of samples that share a time is true, so the true order follows the violator there.
+        violator = ranks(violation).double()
+        right = ranks(time + violator)
+        weights = weights + preconditioner @ (right - violator - margin * PENALTY * weights) / (
+            2 * (step + 2) ** 0.5
+        )
+        total += weights * (step >= STEPS // 2)
+    return kernel @ total.float()
+
+
+def _similarity(view: Tensor, known: Tensor) -> Tensor:
+    squared = squared_distances(view, view[known])
+    return (squared / -(squared.mean() + TINY)).exp()
+
+
+def _smoothed(values: Tensor, samples: Tensor) -> Tensor:
+    index = neighbours(samples, min(N_NEIGHBOURS, max(len(samples) // 20, 1)))
+    return (values + values[index].sum(1)) / (1 + index.shape[1])

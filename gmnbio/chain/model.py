@@ -157,7 +157,7 @@ class GMN:
         roots = (
             None if root is None else reference.stand_ins(distinct[same[checks.rows(root, len(X))]], samples)
         )
-        axes = self._tensor(self.frame_.axes if self.likelihood == "bernoulli" else np.eye(samples.shape[1]))
+        axes = self._tensor(self.frame_.axes) if self.likelihood == "bernoulli" else None
         learner = Learner(self.operator_, self.states(X[rows]), axes)
 
         verdict = judge(samples, generator) if self.method == "consensus" else UNTESTED
@@ -204,7 +204,8 @@ class GMN:
     def _new_operator(self) -> Operator:
         with seeded(self.seed):
             width = self.frame_.axes.shape[0 if self.likelihood == "bernoulli" else 1]
-            return Operator(width, self.likelihood).to(self.device)
+            operator = Operator(width, self.likelihood).to(self.device)
+        return operator.close_gate() if self.method == "consensus" else operator
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)

@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 LIKELIHOODS = ("gaussian", "bernoulli")
 # Keeps a log-likelihood finite when a transition is predicted exactly.
 FLOOR = 1e-3
+CLOSED = -4.0
 
 
 class Transition(NamedTuple):
@@ -32,6 +33,12 @@ class Operator(nn.Module):
         self.head = nn.Sequential(
             nn.Linear(n_hidden + n_latent, n_hidden), nn.SiLU(), nn.Linear(n_hidden, 3 * n_features)
         )
+
+    @torch.no_grad()
+    def close_gate(self) -> "Operator":
+        """Start from "the next state is this one", so that a short training only moves away from it for cause."""
+        self.head[-1].get_parameter("bias").chunk(3)[1].fill_(CLOSED)
+        return self
 
     def forward(self, state: Tensor, generator: torch.Generator | None = None) -> Transition:
         """Step from `state`; z is drawn with `generator`, or without one is its mean."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from gmnbio.chain import fine, intervals, known_times
 from gmnbio.chain.consensus import Ballot, Checkpoint, Design, ascend
 from gmnbio.chain.graph import unrolled
-from gmnbio.chain.learning import Learner, pairs_along
+from gmnbio.chain.learning import Learner
 from gmnbio.chain.orders import mean_order, ranks
 from gmnbio.chain.reference import MAX_ROOTS
 from gmnbio.chain.topology import is_cycle, lineages
@@ -17,7 +17,7 @@ from gmnbio.chain.training import stream
 # With no root given, this share of the samples at one end stands in for it.
 END_SHARE = 0.01
 # The structure (see `verdict`) at which batches and the root's direction have an equal say.
-EVEN_STRUCTURE = 0.7
+EVEN_STRUCTURE = 0.65
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Problem:
     design: Design
     sampler: str
     seed: int
+    may_close: bool = True
 
     def solve(self, teacher: Learner | Tensor, checkpoint: Checkpoint | None = None) -> Ordering:
         """Order the samples while training a learner, or in the metrics of one trained earlier."""
@@ -49,9 +50,13 @@ class Problem:
     def solve_with_times(self, time: Tensor, learner: Learner, checkpoint: Checkpoint | None) -> Ordering:
         """Order the samples from the earliest known ones, then learn from all the known times."""
         earliest = (time == time.nan_to_num(torch.inf).min()).nonzero()[:MAX_ROOTS, 0]
-        unaided = replace(self, root=earliest if self.root is None else self.root).solve(learner, checkpoint)
-        views = [self.samples, self.samples @ blend(unaided.metrics)]
-        return replace(unaided, order=known_times.learn(views, unaided.order, time))
+        # Times do not wrap, so a loop is cut open unless it was asked for.
+        start = replace(self, root=earliest if self.root is None else self.root, may_close=False)
+        unaided = start.solve(learner, checkpoint)
+        learned = self.samples @ blend(unaided.metrics)
+        return replace(
+            unaided, order=known_times.learn(self.samples, learned, unaided.order, time, self.design.margin)
+        )
 
     def _along_thread(self, teacher: Learner | Tensor) -> Ordering | None:
         if not self.design.fine or self.topology == "branching":
@@ -63,11 +68,11 @@ class Problem:
         if draws is None:
             return None
         order, deviations = mean_order(draws, closed)
-        closed = closed or (self.topology == "auto" and is_cycle(samples, order))
+        closed = closed or (self.topology == "auto" and self.may_close and is_cycle(samples, order))
         if isinstance(teacher, Learner):
-            pairs = pairs_along(order, 1 + len(order) // (fine.MAX_STATES + 1), closed, generator)
-            teacher.train(pairs, generator)
-            teacher = teacher.metric(pairs, fine.SHRINKAGE)[None]
+            steps = teacher.along(order, 1 + len(order) // (fine.MAX_STATES + 1), closed, generator)
+            teacher.train(steps, generator)
+            teacher = teacher.metric(steps, fine.SHRINKAGE)[None]
         # So few draws miss the tails, and even they cannot tell a sample from the one beside it.
         margin = (2 * deviations.square().mean(0).sqrt()).clamp(min=1 / min(len(order), fine.MAX_STATES))
         topology = "cyclic" if closed else "linear"
@@ -78,7 +83,9 @@ class Problem:
     def _by_consensus(self, teacher: Learner | Tensor, checkpoint: Checkpoint | None) -> Ordering:
         generator = stream(self.seed, "consensus")
         root = an_end(self.samples, generator) if self.root is None else self.root
-        closed = self.topology == "cyclic" or (self.topology == "auto" and self._goes_round(root))
+        closed = self.topology == "cyclic" or (
+            self.topology == "auto" and self.may_close and self._goes_round(root)
+        )
         ballot = Ballot(self.samples, root, closed, self.design, self.seed)
         if isinstance(teacher, Learner):
             ascend(ballot, teacher, checkpoint)
@@ -108,7 +115,7 @@ class Problem:
     def _with_root_axis(self, draws: Tensor, root: Tensor) -> Tensor:
         """In a shapeless cloud all that is known is that the root is early, so that has its say there."""
         away = ranks(self.samples @ (self.samples.mean(0) - self.samples[root].mean(0)))
-        odds = min((EVEN_STRUCTURE / max(self.structure, 1e-3)) ** 4, 4)
+        odds = min((EVEN_STRUCTURE / max(self.structure, 1e-3)) ** 8, 4)
         return torch.cat([draws, away.expand(int(odds * len(draws)), -1)])
 
 

@@ -34,7 +34,10 @@ def align(draws: Tensor, target: Tensor) -> Tensor:
 def mean_order(draws: Tensor, closed: bool) -> tuple[Tensor, Tensor]:
     """The consensus of (draws, samples), and each draw's deviation from their mean."""
     if not closed:
-        return ranks(draws.mean(0)), draws - draws.mean(0)
+        # The mean of the middle half: a draw that took a wrong turn does not drag a sample along.
+        quarter = len(draws) // 4
+        mean = draws.sort(0).values[quarter : len(draws) - quarter].mean(0)
+        return ranks(mean), draws - mean
     points = (TURN * draws).exp()
     likeness = torch.maximum((points @ points.mH).abs(), (points @ points.mT).abs())
     mean = draws[likeness.sum(1).argmax()]

@@ -11,13 +11,15 @@ from gmnbio.chain.geometry import distances, nearest, neighbours
 from gmnbio.chain.orders import TURN
 
 # A cycle is nowhere much thinner than it usually is, has few links across, and is hollow.
-MIN_WAIST, MAX_CHORDS, MAX_RADIAL_SPREAD = 0.2, 0.02, 0.36
+MIN_WAIST, MAX_CHORDS, MAX_RADIAL_SPREAD = 0.22, 0.02, 0.3
 
-N_STATES, N_DRAWS = 20, 7
+N_STATES, N_DRAWS = 24, 7
 # A branch holds at least this many samples, and this share of them.
 MIN_BRANCH, MIN_BRANCH_SHARE = 8, 0.03
 # The space between two branches holds at most this share of what the thinner of them does.
-MAX_VALLEY = 0.3
+MAX_VALLEY = 0.45
+# Damaged samples also lie apart, but scattered this many times more widely than a real branch.
+MAX_SCATTER = 1.5
 
 
 def is_cycle(samples: Tensor, phase: Tensor) -> bool:
@@ -99,6 +101,12 @@ def _parted(samples: np.ndarray, order: np.ndarray, twig: np.ndarray, rest: np.n
     if min(late.sum(), peers.sum()) < MIN_BRANCH:
         return False
     near, far = np.median(samples[peers], 0), np.median(samples[late], 0)
+    scatter = [
+        np.median(np.linalg.norm(samples[side] - centre, axis=1))
+        for side, centre in ((late, far), (peers, near))
+    ]
+    if scatter[0] > MAX_SCATTER * scatter[1]:
+        return False
     window = (order >= order[late].min()) & (order <= order[late].max()) | peers
     along = (samples[window] - near) @ (far - near) / max((far - near) @ (far - near), 1e-12)
     here, between, there = np.histogram(along, [-0.2, 0.2, 0.3, 0.7, 0.8, 1.2])[0][::2]

@@ -13,8 +13,10 @@ from gmnbio.pp._transform import Normalisation, Projection, between, row_totals,
 from gmnbio.pp._values import LOG_CEILING
 
 # The usual choices for single cells.
-N_GENES, N_COMPONENTS, N_MEAN_BINS = 2000, 30, 20
+N_GENES, N_COMPONENTS, N_MEAN_BINS = 2000, 40, 20
 GENE_VALUES = ("counts", "tpm", "log")
+# Above this total, the logarithm would magnify the dropouts of faint genes.
+MAX_TOTAL = 1e4
 N_DEPTHS = 16
 # Above this expected count, the logarithm's bias is negligible.
 PLENTY = 60
@@ -30,7 +32,9 @@ def fit_normalisation(sample: Block, values: str) -> Normalisation:
                 f"The data hold negative values, so they are not {values}; set `values` to another kind."
             )
         totals = row_totals(sample)
-        return Normalisation(total=float(np.median(totals[totals > 0])) if totals.any() else 1.0)
+        return Normalisation(
+            total=min(float(np.median(totals[totals > 0])), MAX_TOTAL) if totals.any() else 1.0
+        )
     if values == "qpcr" and np.nanmin(stored) > 0:
         return Normalisation(detection_limit=float(stored[stored <= LOG_CEILING].max(initial=1)))
     return Normalisation()
@@ -60,11 +64,7 @@ def fit_projection(
     centred = np.nan_to_num(np.subtract(chosen, mean, dtype=np.float32), copy=False)
     n_known = np.maximum((~np.isnan(chosen)).sum(0), 1)
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / n_known)
-    scale = (
-        np.where(spread > 0, spread, 1)
-        if values == "catalog"
-        else np.full_like(spread, np.sqrt(np.mean(spread**2)))
-    )
+    scale = _scale(spread, values)
     centred /= scale.astype(np.float32)
     energy = np.einsum("ij,ij->i", centred, centred)
     depths, bias = np.zeros(0), np.zeros((0, len(columns)))
@@ -76,20 +76,34 @@ def fit_projection(
         centred -= weights.astype(np.float32) @ bias.astype(np.float32)
 
     scores, axes = _principal_axes(_blurred(centred, image_shape))
-    axes = _blurred(axes, image_shape).T
     variance = np.maximum(scores.var(0, dtype=np.float64), 1e-9)
+    # The first component left out shows what noise alone gives; each is kept as far as it rises above that.
+    gain = np.sqrt(np.maximum(1 - variance[N_COMPONENTS:].sum() / variance[:N_COMPONENTS], 1e-4))
+    scores, variance = scores[:, :N_COMPONENTS], variance[:N_COMPONENTS]
+    axes = _blurred(axes[:N_COMPONENTS], image_shape).T
     noise = max(1 - variance.sum() / len(columns), 1e-3)
     unexplained = (energy - np.square(scores).sum(1)) / len(columns)
     # Axes fit their own sample too well, so new samples are allowed at least half a column's variance.
     familiar = max(2 * np.quantile(unexplained, 0.99), 0.5)
     return Projection(
-        columns, mean, scale, period, axes, variance, float(noise), depths, bias @ axes, float(familiar)
+        columns, mean, scale, period, axes, variance, gain, float(noise), depths, bias @ axes, float(familiar)
     )
+
+
+def _scale(spread: np.ndarray, values: str) -> np.ndarray:
+    """What to divide each column by. In all, the columns' variances then average one."""
+    scale = np.ones_like(spread)
+    if values == "catalog":
+        scale = np.where(spread > 0, spread, 1)
+    elif values in ("counts", "tpm"):
+        # Half way to standardised: quiet genes are heard, and the faintest are not blown up.
+        scale = (spread**2 + 0.1 * np.mean(spread**2)) ** 0.25
+    return scale * np.sqrt(np.mean((spread / scale) ** 2))
 
 
 def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Scores, and a row for each axis, signed so that its largest weight is positive."""
-    count = min(N_COMPONENTS, len(centred) - 1, centred.shape[1])
+    count = min(N_COMPONENTS + 1, len(centred) - 1, centred.shape[1])
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         axes = torch.svd_lowrank(torch.from_numpy(centred), min(count + 10, *centred.shape), niter=5)[2]

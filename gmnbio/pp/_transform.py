@@ -47,6 +47,7 @@ class Projection:
     """For each chosen column, the period at which it wraps, or zero."""
     axes: np.ndarray
     variance: np.ndarray
+    gain: np.ndarray
     noise: float
     """The variance of a column that the axes leave unexplained."""
     depths: np.ndarray
@@ -69,12 +70,12 @@ class Projection:
             features[rows] = self._mend((dense(chosen[rows]) - self.mean) / self.scale, doubt) @ self.axes
         if len(self.depths) and totals is not None:
             features -= between(self.depths, totals) @ self.depth_bias
-        return features.astype(np.float32)
+        return (features * self.gain).astype(np.float32)
 
     def unexplained(self, chosen: Block, features: np.ndarray) -> np.ndarray:
         """Each row's mean squared distance from the axes, which features cannot show."""
         standard = (unwrap(dense(chosen), self.mean, self.period) - self.mean) / self.scale
-        return (np.nansum(standard**2, 1) - np.square(features).sum(1)) / len(self.columns)
+        return (np.nansum(standard**2, 1) - np.square(features / self.gain).sum(1)) / len(self.columns)
 
     def _mend(self, rows: np.ndarray, doubt: np.ndarray | int) -> np.ndarray:
         """Move each value towards what its row predicts under probabilistic PCA, as far as it is in doubt.

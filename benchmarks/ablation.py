@@ -1,0 +1,72 @@
+"""What each part of the design earns, and how well choosing among designs carries to a dataset left out."""
+
+from dataclasses import replace
+from itertools import chain
+from statistics import fmean
+
+import pandas as pd
+
+import gmnbio as gb
+from benchmarks import datasets
+from benchmarks.datasets import Dataset
+from benchmarks.perturb import perturbed
+from benchmarks.tables import print_table
+from gmnbio.chain import Design
+
+FULL = Design()
+DESIGNS = {
+    "everything": FULL,
+    "untrained": replace(FULL, rounds=()),
+    "covariance only, no gradient steps": replace(FULL, steps=0),
+    **{
+        f"no training on {source}": replace(
+            FULL, rounds=tuple(kept for kept in FULL.rounds if kept != source)
+        )
+        for source in dict.fromkeys(FULL.rounds)
+    },
+    "no unrolled view": replace(FULL, views=("straight",)),
+    "no straight view": replace(FULL, views=("unrolled",)),
+    "no paths": replace(FULL, decoders=("tree",)),
+    "no trees": replace(FULL, decoders=("path",)),
+    "no full resolution": replace(FULL, fine=False),
+    "no root axis": replace(FULL, root_axis=False),
+}
+
+
+def errors(dataset: Dataset) -> dict[str, float]:
+    adata = gb.pp.prepare(dataset.adata, copy=True)
+    usable = dataset.subset(pd.notna(adata.obsm["X_gmn"][:, 0]))
+    features = adata[usable.adata.obs_names].obsm["X_gmn"]
+    roots = usable.adata.obs_names.get_indexer(
+        list(dict.fromkeys(usable.roots))[: 1 if dataset.variant else None]
+    )
+    topology = "cyclic" if dataset.suite == "cycles" else "auto"
+    return {
+        name: fmean(
+            usable.error(gb.GMN(topology=topology, design=design).fit(features, root).pseudotime_)
+            for root in roots
+        )
+        for name, design in DESIGNS.items()
+    }
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = datasets.argument_parser(__doc__)
+    parser.add_argument("--suites", nargs="+", default=[*datasets.SCORED_SUITES, "perturbed"])
+    options = parser.parse_args(arguments)
+    cells = datasets.real(options.folder, ["cells"] * ("perturbed" in options.suites), options.names)
+    sets = chain(datasets.real(options.folder, options.suites, options.names), *map(perturbed, cells))
+    table = pd.DataFrame({"suite": each.suite, **errors(each)} for each in sets)
+    by_suite = table.groupby("suite", sort=False)
+    summary = by_suite.mean().T
+    for suite, scores in by_suite:
+        scores = scores.drop(columns="suite")
+        # Perturbed cases share their source, so leaving one out would leave its siblings in.
+        if suite != "perturbed" and len(scores) > 1:
+            chosen = [row[scores.drop(index).mean().idxmin()] for index, row in scores.iterrows()]
+            summary.loc["the best design on the other sets", suite] = fmean(chosen)
+    print_table("Error by design", summary.rename_axis("design").reset_index().to_dict("records"), decimals=2)
+
+
+if __name__ == "__main__":
+    main()
