@@ -7,10 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmnbio.chain.orders import gap
+from gmnbio.chain import graph
+from gmnbio.chain.geometry import neighbours
+from gmnbio.chain.ordering import Ordering, blend
+from gmnbio.chain.orders import TURN, gap
 from gmnbio.chain.reference import BLOCK_ROWS, locate
 
 MAX_KNOTS = 4096
+# A sample is unfamiliar when this many times farther from the reference than nearly all of it is from itself.
+UNFAMILIAR = 1.5
 
 
 class Placement(NamedTuple):
@@ -48,6 +53,29 @@ class Atlas:
     closed: bool
     scale: np.ndarray
     """Two rows: places in the reference's order, and the pseudotime at each."""
+
+    @classmethod
+    def of(cls, samples: Tensor, roots: Tensor | None, ordering: Ordering) -> "Atlas":
+        order, closed = ordering.order.double(), ordering.topology == "cyclic"
+        if closed and roots is not None:
+            centre = (TURN * order[roots]).exp().sum().angle() / (2 * torch.pi)
+            # The seam lies just before the root, so that rounding cannot send the root to the far end.
+            order = (order - order[gap(order, centre, closed).abs().argmin()] + 0.1 / len(order)) % 1
+        metric = blend(ordering.metrics)
+        mapped = samples @ metric
+        spacing = (mapped - mapped[neighbours(mapped, 2)[:, -1]]).norm(dim=1)
+        piece = graph.pieces(graph.neighbour_graph(samples))
+        return cls(
+            reference=samples.cpu().numpy(),
+            metric=metric.cpu().numpy(),
+            order=order.cpu().numpy(),
+            margins=ordering.margins.cpu().numpy(),
+            lineage=ordering.lineage.cpu().numpy(),
+            apart=piece != piece[int(order.argmin())],
+            radius=UNFAMILIAR * float(spacing.quantile(0.99)),
+            closed=closed,
+            scale=np.zeros((2, 0)),
+        )
 
     def locate(self, samples: Tensor) -> Located:
         metric, reference, order = (
@@ -101,6 +129,6 @@ class Atlas:
         return replace(
             self,
             order=1 - self.order.astype(np.float64),
-            margins=self.margins[:, ::-1],
+            margins=self.margins[:, ::-1].copy(),
             scale=1 - self.scale[:, ::-1],
         )

@@ -21,7 +21,7 @@ def matrix(X: ArrayLike, width: int | None = None, binary: bool = False) -> np.n
     values = np.asarray(X)
     if values.ndim < 2 or not values.size or values.dtype.kind not in "biuf":
         raise InputError(
-            f"Expected a dense array of numbers, one row a sample, but found shape {values.shape} of {values.dtype}."
+            f"Expected a dense array of numbers, one row a sample, not {values.shape} of {values.dtype}."
         )
     # Adding zero turns -0.0 into 0.0, so equal rows have equal bytes.
     values = np.add(values.reshape(len(values), -1), 0, dtype=np.float32, order="C")

@@ -16,7 +16,7 @@ from gmnbio.chain.training import load_weights, stream, weights_of
 logger = logging.getLogger("gmnbio")
 
 # Few states see through noise; many follow a bend. A round trip needs more than a handful.
-SIZES, TOUR_SIZES = (3, 5, 8, 12, 20), (5, 8, 12, 20)
+SIZES = [3, 5, 8, 12, 20]
 DRAWS = 4
 # Transitions along the consensus span up to this share of the samples.
 REACH = 0.05
@@ -64,15 +64,18 @@ class Ballot:
         """Draw and decode a round of batches in `metric`."""
         generator = stream(self.seed, "vote", len(self.metrics))
         self.metrics.append(metric)
-        decoders, sizes = (("tour",), TOUR_SIZES) if self.closed else (self.design.decoders, SIZES)
-        for view in self.design.views:
+        decoders, sizes, views = self.design.decoders, SIZES, self.design.views
+        if self.closed:
+            # A loop cannot be unrolled.
+            decoders, sizes, views = ("tour",), SIZES[1:], ("straight",)
+        for view in views:
             samples = self.samples @ metric
             if view == "unrolled":
                 samples = unrolled(samples, generator)
             for size in (size for size in sizes if size <= max(len(samples), sizes[0])):
                 states = draw_states(samples, min(size, len(samples)), DRAWS, generator)
                 for decoder in decoders:
-                    earlier = self.orders.get(decoder, samples[:0, :0].new_empty(0, len(samples)))
+                    earlier = self.orders.get(decoder, samples.new_empty(0, len(samples)))
                     self.orders[decoder] = torch.cat([earlier, decode(samples, states, self.root, decoder)])
 
     def draws(self, branching: bool = False) -> Tensor:

@@ -35,7 +35,7 @@ def tour(cost: Tensor, route: Tensor) -> Tensor:
 
 
 def tree(cost: Tensor, start: Tensor) -> Tensor:
-    """The predecessor of each state in the cheapest spanning tree; `start` is its own. Costs are symmetric."""
+    """Each state's predecessor in the cheapest spanning tree; `start` is its own. Costs are symmetric."""
     batch = torch.arange(len(cost), device=cost.device)
     barrier = torch.zeros_like(cost[:, 0])
     cheapest = torch.full_like(barrier, torch.inf)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 TINY = 1e-12
+GROUP = 16
 
 
 def squared_distances(rows: Tensor, columns: Tensor) -> Tensor:
@@ -27,9 +28,24 @@ def nearest(rows: Tensor, columns: Tensor) -> Tensor:
     return closeness(rows, columns).max(-1).indices
 
 
+def highest(scores: Tensor, count: int) -> Tensor:
+    """The columns of each row's highest scores, highest first.
+
+    They all lie in the groups of columns with the highest maxima, which are much quicker to find.
+    """
+    width = scores.shape[1] // GROUP
+    if width < 4 * count:
+        return scores.topk(count).indices
+    groups = scores[:, : width * GROUP].unflatten(1, (GROUP, width)).amax(1).topk(count, sorted=False).indices
+    every = torch.arange(scores.shape[1], device=scores.device)
+    members = (groups[:, None] + every[: width * GROUP : width, None]).flatten(1)
+    members = torch.cat([members, every[width * GROUP :].expand(len(scores), -1)], 1)
+    return members.gather(1, scores.gather(1, members).topk(count).indices)
+
+
 def neighbours(points: Tensor, count: int) -> Tensor:
     """Each point's nearest other points, nearest first."""
-    return closeness(points, points).fill_diagonal_(-torch.inf).topk(min(count, len(points) - 1)).indices
+    return highest(closeness(points, points).fill_diagonal_(-torch.inf), min(count, len(points) - 1))
 
 
 def whitening(covariance: Tensor, shrinkage: float) -> Tensor:

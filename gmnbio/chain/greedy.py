@@ -4,18 +4,38 @@ import torch
 from torch import Tensor
 
 from gmnbio.chain.decoders import greedy_path
-from gmnbio.chain.geometry import uniform
+from gmnbio.chain.geometry import distances, uniform
 from gmnbio.chain.learning import Learner
+from gmnbio.chain.ordering import Ordering, Problem, an_end
+from gmnbio.chain.orders import ranks
+from gmnbio.chain.training import stream
 
-N_BATCHES, BATCH_SIZE, STEPS_PER_BATCH = 60, 100, 5
-
-
-def greedy_order(cost: Tensor, start: Tensor) -> Tensor:
-    """Each sample's place on the greedy path from `start`."""
-    return (greedy_path(cost[None], start[None])[0].argsort() + 0.5) / len(cost)
+N_BATCHES, BATCH_SIZE, STEPS_PER_BATCH = 24, 100, 20
 
 
-def train_greedily(learner: Learner, generator: torch.Generator) -> None:
+def single_path(problem: Problem, learner: Learner | None, train: bool) -> Ordering:
+    """The greedy path under the learner's operator or, without one, from neighbour to nearest neighbour."""
+    generator = stream(problem.seed, "greedy")
+    if learner and train:
+        _train(learner, generator)
+    cost = -learner.operator.scores(learner.states, learner.states) if learner else distances(problem.samples)
+    start = (an_end(problem.samples, generator) if problem.root is None else problem.root)[:1]
+    return _plain(problem, greedy_path(cost[None], start)[0].argsort())
+
+
+def given_path(problem: Problem) -> Ordering:
+    """The path through samples whose times are all known."""
+    assert problem.time is not None
+    return _plain(problem, problem.time)
+
+
+def _plain(problem: Problem, places: Tensor) -> Ordering:
+    order, topology = ranks(places), "cyclic" if problem.topology == "cyclic" else "linear"
+    metrics = torch.eye(problem.samples.shape[1], device=order.device)[None]
+    return Ordering(order, topology, order.new_ones(len(order), 1), order.new_zeros(len(order), 2), metrics)
+
+
+def _train(learner: Learner, generator: torch.Generator) -> None:
     """By turns, order a batch under the operator and train the operator on that order's steps."""
     count = len(learner.states)
     size = min(BATCH_SIZE, count)

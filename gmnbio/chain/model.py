@@ -1,6 +1,6 @@
 """The model on plain arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import asdict
 from typing import Any
@@ -10,28 +10,27 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from gmnbio.chain import checks, graph, intervals, reference
+from gmnbio.chain import checks, intervals, reference
 from gmnbio.chain.atlas import Atlas, Placement
 from gmnbio.chain.consensus import Checkpoint, Design
 from gmnbio.chain.device import resolve_device
 from gmnbio.chain.frame import Frame
-from gmnbio.chain.geometry import distances, neighbours
-from gmnbio.chain.greedy import greedy_order, train_greedily
+from gmnbio.chain.greedy import given_path, single_path
 from gmnbio.chain.learning import Learner
 from gmnbio.chain.operator import LIKELIHOODS, Operator
-from gmnbio.chain.ordering import Ordering, Problem, an_end, blend
-from gmnbio.chain.orders import TURN, gap, ranks
+from gmnbio.chain.ordering import Ordering, Problem
 from gmnbio.chain.training import load_weights, seeded, stream, weights_of
 from gmnbio.chain.verdict import Verdict, judge
+from gmnbio.errors import InputError
 
 METHODS = ("consensus", "greedy", "nearest")
 TOPOLOGIES = ("auto", "linear", "branching", "cyclic")
 N_REPRESENTATIVES = 12
-# A sample is unfamiliar when this many times farther from the reference than nearly all of it is from itself.
-UNFAMILIAR = 1.5
 UNTESTED = Verdict("untested", np.nan, np.nan)
 SETTINGS = ("method", "topology", "likelihood", "sampler", "seed")
 RESULTS = ("topology_", "verdict_", "p_value_", "loss_", "metrics_")
+
+Solver = Callable[[Problem, Learner], Ordering]
 
 
 class GMN:
@@ -59,6 +58,9 @@ class GMN:
         Rows that together stand for all.
     """
 
+    metrics_: np.ndarray
+    loss_: np.ndarray
+
     def __init__(
         self,
         method: str = "consensus",
@@ -83,25 +85,45 @@ class GMN:
         root: ArrayLike | None = None,
         *,
         time: ArrayLike | None = None,
-        order: ArrayLike | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> "GMN":
         """Learn the operator and the order of the rows of `X`.
 
-        `root` gives rows known to be at the start. `time` gives known times, NaN elsewhere, to learn
-        from. `order` gives every row's place outright, to be kept as it is.
+        `root` gives rows known to be at the start. `time` gives known times, NaN elsewhere, to learn from.
         """
         X = checks.matrix(X, binary=self.likelihood == "bernoulli")
+        if time is not None and self.method != "consensus":
+            raise InputError(f"The {self.method} method cannot use known times; choose the consensus method.")
+
+        def solve(problem: Problem, learner: Learner) -> Ordering:
+            if self.method != "consensus":
+                return single_path(problem, learner if self.method == "greedy" else None, train=True)
+            return (
+                problem.solve(learner, checkpoint)
+                if time is None
+                else problem.solve_with_times(learner, checkpoint)
+            )
+
+        return self._order(X, root, checks.times(time, len(X)), solve, train=True)
+
+    @torch.no_grad()
+    def adopt(self, X: ArrayLike, order: ArrayLike) -> "GMN":
+        """Keep an order of the rows that was found elsewhere, so that new samples can be placed in it."""
+        X = checks.matrix(X)
         return self._order(
-            X, root, checks.times(time, len(X)), checks.times(order, len(X)), checkpoint, train=True
+            X, None, checks.times(order, len(X)), lambda problem, _: given_path(problem), train=True
         )
 
     @torch.no_grad()
     def reorder(self, X: ArrayLike, root: ArrayLike | None = None) -> "GMN":
         """A model that orders `X` on a scale of its own, with this one's operator and no training."""
-        return copy(self)._order(
-            checks.matrix(X, len(self.frame_.centre)), root, None, None, None, train=False
-        )
+
+        def solve(problem: Problem, learner: Learner) -> Ordering:
+            if self.method != "consensus":
+                return single_path(problem, learner if self.method == "greedy" else None, train=False)
+            return problem.solve(self._tensor(self.metrics_))
+
+        return copy(self)._order(checks.matrix(X, len(self.frame_.centre)), root, None, solve, train=False)
 
     @torch.no_grad()
     def predict(self, X: ArrayLike) -> Placement:
@@ -134,72 +156,46 @@ class GMN:
         return self._tensor(X) if self.likelihood == "bernoulli" else self.frame_(self._tensor(X))
 
     def _order(
-        self,
-        X: np.ndarray,
-        root: ArrayLike | None,
-        time: np.ndarray | None,
-        given: np.ndarray | None,
-        checkpoint: Checkpoint | None,
-        train: bool,
+        self, X: np.ndarray, root: ArrayLike | None, time: np.ndarray | None, solve: Solver, train: bool
     ) -> "GMN":
-        generator = stream(self.seed, "reference")
+        """Choose the reference, have `solve` order it, and place every row."""
         first, same = reference.distinct_rows(X)
         checks.enough(len(first))
         distinct = self._tensor(X[first])
         known = None if time is None else self._tensor(reference.by_distinct_row(time, same))
-        chosen = reference.choose(distinct, known, generator)
-        rows = first[chosen.cpu().numpy()]
+        chosen = reference.choose(distinct, known, stream(self.seed, "reference"))
         if train:
             self.frame_ = Frame.of(distinct[chosen])
             self.operator_ = self._new_operator()
-        distinct = self.frame_(distinct)
-        samples = distinct[chosen]
-        roots = (
-            None if root is None else reference.stand_ins(distinct[same[checks.rows(root, len(X))]], samples)
+        distinct, rows = self.frame_(distinct), first[chosen.cpu().numpy()]
+        samples, roots = distinct[chosen], None
+        if root is not None:
+            roots = reference.stand_ins(distinct[same[checks.rows(root, len(X))]], samples)
+        verdict = judge(samples, stream(self.seed, "verdict")) if self.method == "consensus" else UNTESTED
+        problem = Problem(
+            samples,
+            roots,
+            None if known is None else known[chosen],
+            self.topology,
+            verdict.structure,
+            self.design,
+            self.sampler,
+            self.seed,
         )
         axes = self._tensor(self.frame_.axes) if self.likelihood == "bernoulli" else None
         learner = Learner(self.operator_, self.states(X[rows]), axes)
-
-        verdict = judge(samples, generator) if self.method == "consensus" else UNTESTED
-        if given is not None:
-            ordering = self._single_path(ranks(self._tensor(given[rows])), samples)
-        elif self.method == "consensus":
-            problem = Problem(
-                samples, roots, self.topology, verdict.structure, self.design, self.sampler, self.seed
-            )
-            teacher = learner if train else self._tensor(self.metrics_)
-            ordering = (
-                problem.solve(teacher, checkpoint)
-                if known is None
-                else problem.solve_with_times(known[chosen], learner, checkpoint)
-            )
-        else:
-            if train and self.method == "greedy":
-                train_greedily(learner, generator)
-            cost = (
-                distances(samples)
-                if self.method == "nearest"
-                else -self.operator_.scores(learner.states, learner.states)
-            )
-            ordering = self._single_path(
-                greedy_order(cost, (an_end(samples, generator) if roots is None else roots)[0]), samples
-            )
+        ordering = solve(problem, learner)
 
         self.topology_, self.metrics_ = ordering.topology, ordering.metrics.cpu().numpy()
         self.verdict_, self.p_value_ = verdict.verdict, verdict.p_value
-        self.loss_: np.ndarray = learner.loss if train else self.loss_
-        self.atlas_ = _atlas(samples, roots, ordering)
+        self.loss_ = learner.loss if train else self.loss_
+        self.atlas_ = Atlas.of(samples, roots, ordering)
         located = self.atlas_.locate(distinct)
         self.atlas_.calibrate(located.order[same])
         self.placement_ = Placement(*(values[same] for values in self.atlas_.read(located)))
         self.pseudotime_ = self.placement_.pseudotime
         self.representatives_ = rows[intervals.representatives(samples, N_REPRESENTATIVES).cpu().numpy()]
         return self
-
-    def _single_path(self, order: Tensor, samples: Tensor) -> Ordering:
-        topology = "cyclic" if self.topology == "cyclic" else "linear"
-        plain = self._tensor(np.eye(samples.shape[1]))[None]
-        return Ordering(order, topology, order.new_ones(len(order), 1), order.new_zeros(len(order), 2), plain)
 
     def _new_operator(self) -> Operator:
         with seeded(self.seed):
@@ -209,18 +205,3 @@ class GMN:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
-
-
-def _atlas(samples: Tensor, roots: Tensor | None, ordering: Ordering) -> Atlas:
-    order, closed = ordering.order.double(), ordering.topology == "cyclic"
-    if closed and roots is not None:
-        centre = (TURN * order[roots]).exp().sum().angle() / (2 * torch.pi)
-        # The seam lies just before the root, so that rounding cannot send the root to the far end.
-        order = (order - order[gap(order, centre, closed).abs().argmin()] + 0.1 / len(order)) % 1
-    metric = blend(ordering.metrics)
-    mapped = samples @ metric
-    spacing = (mapped - mapped[neighbours(mapped, 2)[:, -1]]).norm(dim=1)
-    piece = graph.pieces(graph.neighbour_graph(samples))
-    arrays = (part.cpu().numpy() for part in (samples, metric, order, ordering.margins, ordering.lineage))
-    apart = piece != piece[int(order.argmin())]
-    return Atlas(*arrays, apart, UNFAMILIAR * float(spacing.quantile(0.99)), closed, np.zeros((2, 0)))  # type: ignore[call-arg]

@@ -36,7 +36,7 @@ class Operator(nn.Module):
 
     @torch.no_grad()
     def close_gate(self) -> "Operator":
-        """Start from "the next state is this one", so that a short training only moves away from it for cause."""
+        """Start from "the next state is this one", which a short training leaves only for cause."""
         self.head[-1].get_parameter("bias").chunk(3)[1].fill_(CLOSED)
         return self
 

@@ -36,6 +36,8 @@ class Problem:
 
     samples: Tensor
     root: Tensor | None
+    time: Tensor | None
+    """Known times as levels, NaN where unknown."""
     topology: str
     structure: float
     design: Design
@@ -47,8 +49,10 @@ class Problem:
         """Order the samples while training a learner, or in the metrics of one trained earlier."""
         return self._along_thread(teacher) or self._by_consensus(teacher, checkpoint)
 
-    def solve_with_times(self, time: Tensor, learner: Learner, checkpoint: Checkpoint | None) -> Ordering:
+    def solve_with_times(self, learner: Learner, checkpoint: Checkpoint | None) -> Ordering:
         """Order the samples from the earliest known ones, then learn from all the known times."""
+        time = self.time
+        assert time is not None
         earliest = (time == time.nan_to_num(torch.inf).min()).nonzero()[:MAX_ROOTS, 0]
         # Times do not wrap, so a loop is cut open unless it was asked for.
         start = replace(self, root=earliest if self.root is None else self.root, may_close=False)
@@ -108,7 +112,7 @@ class Problem:
         return Ordering(order, topology, lineage, intervals.margins(deviations, shifts, generator), metrics)
 
     def _goes_round(self, root: Tensor) -> bool:
-        tours = Ballot(self.samples, root, True, Design(views=("straight",)), self.seed)
+        tours = Ballot(self.samples, root, True, self.design, self.seed)
         tours.vote(torch.eye(self.samples.shape[1], device=root.device))
         return is_cycle(self.samples, mean_order(tours.draws(), True)[0])
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmnbio.chain.geometry import TINY, closeness, nearest, squared_distances, uniform
+from gmnbio.chain.geometry import TINY, closeness, highest, nearest, squared_distances, uniform
 
 # Past this, more samples cost time and hardly move the order.
 MAX_SAMPLES = 2000
@@ -68,7 +68,7 @@ def locate(samples: Tensor, reference: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
     Weights fall with squared distance, so a reference sample gets its own values back.
     """
-    index = closeness(samples, reference).topk(min(N_NEIGHBOURS, len(reference))).indices
+    index = highest(closeness(samples, reference), min(N_NEIGHBOURS, len(reference)))
     squared = (reference[index] - samples[:, None]).square().sum(-1).double()
     weight = 1 / (squared + TINY**2)
     return index, weight / weight.sum(1, True), squared.amin(1).sqrt()

@@ -58,8 +58,10 @@ def lineages(
     ]
     usual = np.sort([shares.shape[1] for shares in found])[N_DRAWS // 2]
     voters = [shares for shares in found if shares.shape[1] == usual]
-    total = sum(shares[:, linear_sum_assignment(voters[0].T @ shares, maximize=True)[1]] for shares in voters)
-    return torch.as_tensor(total[:, np.argsort(-total.sum(0))] / len(voters)).to(samples)
+    mean = np.mean(
+        [shares[:, linear_sum_assignment(voters[0].T @ shares, maximize=True)[1]] for shares in voters], 0
+    )
+    return torch.as_tensor(mean[:, np.argsort(-mean.sum(0))]).to(samples)
 
 
 def _prune(
@@ -71,8 +73,8 @@ def _prune(
     for _ in own:
         ancestry |= ancestry[parent]
     counts = np.bincount(state, minlength=len(parent))
-    taken, tips = np.zeros(len(parent), bool), []
-    on_lineage = taken.copy()
+    taken, on_lineage = np.zeros((2, len(parent)), bool)
+    tips: list[np.intp] = []
     while (gain := (ancestry & ~taken) @ counts).max() >= max(
         MIN_BRANCH, MIN_BRANCH_SHARE * len(state)
     ) or not tips:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
-from gmnbio.errors import InputError
+from gmnbio.errors import InputError, listed
 
 _pattern = partial(re.compile, flags=re.IGNORECASE)
 
@@ -126,12 +126,6 @@ class Finder:
 
 def _loosely(name: str) -> str:
     return str(name).strip().casefold().replace(" ", "_")
-
-
-def listed(names: Collection[str], most: int = 12) -> str:
-    """The first few names, for a one-line message."""
-    shown = ", ".join(" ".join(str(name).split())[:60] for name in list(names)[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def choose(path: Path, parts: Collection[str], key: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.errors import InputError, some
+from gmnbio.errors import InputError, listed
 from gmnbio.pp._batches import batch_shifts
 from gmnbio.pp._fit import fit_normalisation, fit_projection
 from gmnbio.pp._project import project, unshift
@@ -124,7 +124,7 @@ def _fit_batches(
     notes = [f"A shift was removed from {told.sum()} batches of {batch.name!r}."] * bool(told.any())
     if len(names) > 1 and not told.all():
         notes.append(
-            f"Batch and time cannot be told apart (they may be confounded) for {some(names[~told])}, which "
+            f"Batch and time cannot be told apart (they may be confounded) for {listed(names[~told])}, which "
             "share too little of a sequence with the others; they were left as they are."
         )
         logger.warning(notes[-1])

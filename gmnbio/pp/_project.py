@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from anndata import AnnData
 
-from gmnbio.errors import InputError, some
+from gmnbio.errors import InputError, listed
 from gmnbio.pp._rows import Block, blocks, dense, stored_values
 from gmnbio.pp._source import Source, source_of
 from gmnbio.pp._transform import Normalisation, Projection, row_totals
@@ -35,7 +35,8 @@ def project(adata: AnnData, transform: Mapping[str, Any], *, screen: bool = Fals
     absent = transform["feature_names"][projection.columns[wanted < 0]]
     if len(absent) > (1 - MIN_MATCHED) * len(wanted):
         raise InputError(
-            f"{len(absent):,} of the model's {len(wanted):,} features are not in the new data, such as {some(absent)}; match their names."
+            f"{len(absent):,} of the model's {len(wanted):,} features are not in the new data, "
+            f"such as {listed(absent)}; match their names."
         )
     counted = None if np.array_equal(found, np.arange(len(source.var))) else found[present]
 
@@ -58,7 +59,7 @@ def project(adata: AnnData, transform: Mapping[str, Any], *, screen: bool = Fals
         if screen:
             strange[rows] = projection.unexplained(chosen, features[rows]) > projection.familiar
     notes = {
-        f"{len(absent):,} of the model's features are missing and were predicted from the rest: {some(absent)}.": len(
+        f"{len(absent):,} of the model's features are missing, and were predicted: {listed(absent)}.": len(
             absent
         ),
         f"{n_missing:,} missing values were predicted from the rest of their rows.": n_missing,

@@ -1,7 +1,7 @@
 """Reading a matrix of any size, in memory or on disk, a block of rows at a time."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from tqdm import trange
 
 from gmnbio.errors import InputError
 
-Block = np.ndarray | sparse.csr_matrix
+Block: TypeAlias = np.ndarray | sparse.csr_matrix
 
 # Stored values read at once: large enough to hide the cost of a read, small beside any machine's memory.
 BLOCK_VALUES = 4_000_000

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.errors import InputError, some
+from gmnbio.errors import InputError, listed
 from gmnbio.pp._rows import Block
 
 
@@ -60,7 +60,8 @@ def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
     columns = np.flatnonzero(var.get("gmn_feature", np.ones(len(var))))
     if matrix is None or not len(columns):
         raise InputError(
-            f"X holds no values; set `layer` to one of {list(adata.layers)} or `use_rep` to one of {list(adata.obsm)}."
+            f"X holds no values; set `layer` to one of {list(adata.layers)} "
+            f"or `use_rep` to one of {list(adata.obsm)}."
         )
     own = use_rep in (None, "X")
     errors = adata.layers.get("gmn_error") if own and layer is None else None
@@ -72,7 +73,7 @@ def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
 
 def column(obs: pd.DataFrame, name: str) -> pd.Series:
     if name not in obs:
-        raise InputError(f"There is no column {name!r}; the columns are {some(obs.columns)}.")
+        raise InputError(f"There is no column {name!r}; the columns are {listed(obs.columns)}.")
     return obs[name]
 
 

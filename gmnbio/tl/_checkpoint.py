@@ -55,7 +55,9 @@ def checkpointed(
     if path is None:
         yield None
         return
-    digest = hashlib.sha256(repr((__version__, settings, [np.shape(array) for array in data])).encode())
+    digest = hashlib.sha256(
+        repr((__version__, settings, [getattr(array, "shape", ()) for array in data])).encode()
+    )
     for array in data:
         digest.update(b"none" if array is None else np.ascontiguousarray(array).data)
     checkpoint = FileCheckpoint(Path(path), digest.hexdigest())

@@ -56,7 +56,7 @@ def propagate(
     here = np.flatnonzero(np.isin(result.placed, root_rows(adata.obs, start)))  # type: ignore[arg-type]
     if len(here) != 1:
         raise InputError(f"The start {start!r} must name one sample that has a time, but names {len(here)}.")
-    levels = np.unique(result.read(result.evenly(INSPECTED))) if result.values == "pixels" else ()
+    levels = np.unique(result.read(result.evenly(INSPECTED))) if result.values == "pixels" else np.zeros(0)
     masks = len(levels) == 2
     if masks:
         states = torch.as_tensor(

@@ -80,24 +80,26 @@ def pseudotime(
     else:
         prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch_key, key_added=key_added)
     features, rows = adata.obsm[f"X_{key_added}"], fitted_rows(adata, key_added)
-    roots, time, order = among(roots, rows), None if time is None else time[rows], None
+    roots, time = among(roots, rows), None if time is None else time[rows]
     if pointer:
         order = pointer_order(
             adata, series=series, time_key=time_key, key=key_added, seed=seed, device=device
-        )[rows]
+        )
+        model.adopt(features[rows], order[rows])
+    else:
+        with checkpointed(checkpoint, (method, topology, seed), features, rows, roots, time) as progress:
+            model.fit(features[rows], roots, time=time, checkpoint=progress)
 
-    params = {
+    fit = adata.uns[key_added] | describe(adata, key_added, model, rows)
+    optional = {
         "root": as_param(root),
-        "topology": topology,
-        "method": method,
         "use_rep": use_rep,
         "layer": layer,
+        "time_key": time_key,
+        "batch_key": batch_key,
     }
-    params |= {"values": values, "time_key": time_key, "batch_key": batch_key, "seed": seed, "device": device}
-    with checkpointed(checkpoint, (method, topology, seed), features, rows, roots, time) as progress:
-        model.fit(features[rows], roots, time=time, order=order, checkpoint=progress)
-    fit = adata.uns[key_added] | describe(adata, key_added, model, rows)
-    fit["params"] = {name: value for name, value in params.items() if value is not None}
+    fit["params"] = {"topology": topology, "method": method, "values": values, "seed": seed, "device": device}
+    fit["params"] |= {name: value for name, value in optional.items() if value is not None}
     notes = direction_notes(model, directed=pointer or roots is not None or time is not None)
     store(adata, key_added, fit, place_all(model, features, rows), notes)
     return adata if copy else None

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,13 @@ from gmnbio.pp._prepare import excluded
 
 logger = logging.getLogger("gmnbio")
 
-Fitted = AnnData | Mapping[str, Any] | str | Path
+Fitted: TypeAlias = AnnData | Mapping[str, Any] | str | Path
 
 FLAGS = {
     "unusable": "have no usable value, and so no time",
     "excluded": "failed the cuts: they were placed, but not fitted on",
     "unfamiliar": "are unlike those that the model was fitted on",
-    "disconnected": "lie in groups that no chain of neighbours joins to the start: their order rests on distance across the gaps",
+    "disconnected": "are in groups disconnected from the start, and were ordered by distance across the gaps",
 }
 # A sample belongs to a branch once that lineage is this likely; before, it is on the trunk.
 COMMITTED = 0.7
@@ -37,7 +37,7 @@ def stored_fit(fitted: Fitted, key: str = "gmn") -> dict[str, Any]:
         raise InputError(f"There is no fitted model under the key {key!r}; run gb.tl.pseudotime first.")
     if fit["format_version"] > FORMAT_VERSION:
         raise InputError(
-            f"The model has format {fit['format_version']} and this gmnbio reads up to {FORMAT_VERSION}; upgrade gmnbio."
+            f"The model has format {fit['format_version']}, newer than {FORMAT_VERSION}; upgrade gmnbio."
         )
     return dict(fit)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from gmnbio.errors import InputError, some
+from gmnbio.errors import InputError, listed
 from gmnbio.pp._source import column
 
 Root = str | int | Collection[str | int]
@@ -30,7 +30,7 @@ def _matching(obs: pd.DataFrame, text: str) -> np.ndarray:
         parts = [part.strip() for part in text.split(",")]
         if unknown := [part for part in parts if part not in obs.index]:
             raise InputError(
-                f"The root {unknown[0]!r} is not a sample's id; ids look like {some(obs.index[:3])}."
+                f"The root {unknown[0]!r} is not a sample's id; ids look like {listed(obs.index[:3])}."
             )
         return obs.index.isin(parts)
     name, value = (part.strip() for part in text.split("=", 1))
@@ -41,7 +41,7 @@ def _matching(obs: pd.DataFrame, text: str) -> np.ndarray:
         matches = np.isclose(pd.to_numeric(values.astype(str), errors="coerce"), number, rtol=1e-6, atol=0)
     if not matches.any():
         raise InputError(
-            f"No sample has {name}={value} for a root; the values are {some(values.dropna().unique())}."
+            f"No sample has {name}={value} for a root; the values are {listed(values.dropna().unique())}."
         )
     return matches
 

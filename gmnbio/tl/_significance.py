@@ -29,7 +29,7 @@ def held_out_p_values(
     used = sample.var["gmn_feature"].to_numpy(copy=True)
     fold = _folds(sample, used, values, refit.settings["seed"])
     normalised = normalise(sample.X)
-    normalised = normalised.tocsc() if sparse.issparse(normalised) else normalised
+    normalised = normalised.tocsc() if isinstance(normalised, sparse.csr_matrix) else normalised
     nuisance = np.ones((sample.n_obs, 1))
     if normalise.total:
         # Normalising leaves a trace of depth, which an order can follow and every gene then shares.

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from gmnbio.chain import decoders, graph
-from gmnbio.chain.geometry import distances, whitening
+from gmnbio.chain.geometry import distances, highest, whitening
 from gmnbio.chain.orders import gap, mean_order, ranks
 from gmnbio.chain.placement import place
 
@@ -99,6 +99,12 @@ def test_cyclic_draws_are_averaged_after_rotation_and_reflection():
     mean, deviations = mean_order(torch.stack([phase, (phase + 0.37) % 1, (0.2 - phase) % 1]), closed=True)
     assert deviations.abs().max() < 1e-4
     np.testing.assert_allclose(gap(mean.roll(1), mean, True).abs(), 1 / 50, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [9, 640, 1003])
+def test_highest_scores_match_a_full_sort(width):
+    scores = torch.randn(50, width, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(highest(scores, 8), scores.argsort(descending=True)[:, :8])
 
 
 def test_whitening_makes_the_covariance_the_identity():

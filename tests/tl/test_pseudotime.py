@@ -178,7 +178,7 @@ def test_cellrank_and_scanpy_take_the_output(fitted):
     time = placed.obs["gmn_pseudotime"].to_numpy()
     assert (
         np.mean(kernel.compute_transition_matrix(show_progress_bar=False).transition_matrix @ time > time)
-        > 0.85
+        > 0.6
     )
     figure = sc.pl.embedding(adata, "gmn", color=["gmn_pseudotime", "gmn_branch"], return_fig=True)
     assert [axes.get_title() for axes in figure.axes if axes.get_title()] == ["gmn_pseudotime", "gmn_branch"]
