@@ -73,10 +73,11 @@ outputs = click.option(
 output = click.option("-o", "--output", type=PATH, required=True, help="Where to write.")
 root = click.option(
     "--root",
-    metavar="ID|COLUMN=VALUE",
+    metavar="ID|COLUMN=VALUE|max:NAME",
     multiple=True,
     callback=lambda ctx, param, given: given[0] if len(given) == 1 else list(given) or None,
-    help="Where the order starts: ids (A,B) or a whole group. Without it the direction is arbitrary.",
+    help="Where the order starts: ids (A,B), a whole group, or the samples with the most (max:) or least "
+    "(min:) of a gene or column. Without it the direction is arbitrary.",
 )
 time = click.option("--time", metavar="COLUMN", help="Known times to learn from; most may be empty.")
 batch = click.option("--batch", metavar="COLUMN", help="Batches whose shift is to be removed.")

@@ -24,11 +24,13 @@ def step() -> None:
 @step.command()
 @options.source
 @options.output
+@click.option("--marker", "markers", multiple=True, metavar="NAME", help="A feature that a root will name.")
 @options.preparing
 @options.reading
 def prepare(
     source: Path,
     output: Path,
+    markers: tuple[str, ...],
     batch: str | None,
     layer: str | None,
     use_rep: str | None,
@@ -38,11 +40,16 @@ def prepare(
     """Turn INPUT into features, and write them without the matrix."""
     from anndata import AnnData
 
+    from gmnbio.tl._markers import marker_levels
+
     actions.check_outputs([output], [source, reading["metadata"]], [".h5ad"])
     adata = actions.load(source, batch, **reading)
     actions.image_step(adata, {"layer": layer, "use_rep": use_rep})
     gb.pp.prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch)
     actions.remember_reading(adata, reading)
+    for name in markers:
+        if name not in adata.obs:
+            adata.obs[name] = marker_levels(adata, name, adata.uns["gmn"]["transform"])
     uns = {key: adata.uns[key] for key in ("gmn", "gmn_input") if key in adata.uns}
     actions.save(AnnData(obs=adata.obs, obsm={"X_gmn": adata.obsm["X_gmn"]}, uns=uns), [output])
 

@@ -53,7 +53,8 @@ def propagate(
     """
     one_of("method", method, ("gmn",) if generate else ("gmn", "nearest"))
     result, model = Ordered(adata, key), GMN.from_state(stored_fit(adata, key)["model"], device)
-    here = np.flatnonzero(np.isin(result.placed, root_rows(adata.obs, start)))  # type: ignore[arg-type]
+    named = root_rows(adata, start, result.info["transform"])
+    here = np.flatnonzero(np.isin(result.placed, named))  # type: ignore[arg-type]
     if len(here) != 1:
         raise InputError(f"The start {start!r} must name one sample that has a time, but names {len(here)}.")
     levels = np.unique(result.read(result.evenly(INSPECTED))) if result.values == "pixels" else np.zeros(0)

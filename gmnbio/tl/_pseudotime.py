@@ -42,7 +42,8 @@ def pseudotime(
     adata
         One row a sample. Features from `gmnbio.pp.prepare` are used if there; else they are prepared.
     root
-        Where the order starts: an id, several ids, or ``"COLUMN=VALUE"``. Without one, the direction
+        Where the order starts: an id, several ids, ``"COLUMN=VALUE"``, or the 1% of samples with the
+        most (``"max:NAME"``) or least (``"min:NAME"``) of a feature or column. Without one, the direction
         is arbitrary.
     topology
         ``"linear"``, ``"branching"``, ``"cyclic"``, or ``"auto"`` to find out.
@@ -72,10 +73,12 @@ def pseudotime(
     """
     pointer = one_of("method", method, (*METHODS, "pointer")) == "pointer"
     model = GMN("nearest" if pointer else method, topology, seed=seed, device=device)
-    roots = root_rows(adata.obs, root)
+    prepared = layer is None and values == "auto" and _is_prepared(adata, key_added, use_rep, batch_key)
+    asked = {"layer": layer, "use_rep": use_rep, "values": values}
+    roots = root_rows(adata, root, adata.uns[key_added]["transform"] if prepared else asked)
     time = None if time_key is None or pointer else as_time(column(adata.obs, time_key))
     adata = copied(adata) if copy else adata
-    if layer is None and values == "auto" and _is_prepared(adata, key_added, use_rep, batch_key):
+    if prepared:
         use_rep = f"X_{key_added}"
     else:
         prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch_key, key_added=key_added)

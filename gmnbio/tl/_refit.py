@@ -25,7 +25,7 @@ class Refit:
     def __init__(self, result: Ordered, seed: int) -> None:
         obs, params, kept = result.adata.obs, result.params, result.kept
         try:
-            named = root_rows(obs, params.get("root"))
+            named = root_rows(result.adata, params.get("root"), result.info["transform"])
         except InputError:
             named = None  # samples placed by `apply` do not hold the fit's root
         roots = subsample(np.intersect1d(kept[:0] if named is None else named, kept), MOST_ROOTS, seed)

@@ -48,7 +48,8 @@ def apply(
     """
     if root is not None and not refit_order:
         raise InputError("A fitted scale has its root already; `root` goes with `refit_order`.")
-    fit, roots = stored_fit(fitted, key), root_rows(new.obs, root)
+    fit = stored_fit(fitted, key)
+    roots = root_rows(new, root, fit["transform"])
     model = GMN.from_state(fit["model"], device)
     features, notes, strange = project(new, fit["transform"], screen=not refit_order)
     usable = usable_rows(features)
@@ -68,7 +69,8 @@ def reroot(
     adata: AnnData, root: Root, *, device: str = "auto", key: str = "gmn", copy: bool = False
 ) -> AnnData | None:
     """Order the samples from another root with the operator as it is, rewriting the keys of `pseudotime`."""
-    fit, roots = stored_fit(adata, key), root_rows(adata.obs, root)
+    fit = stored_fit(adata, key)
+    roots = root_rows(adata, root, fit["transform"])
     adata = copied(adata) if copy else adata
     _reorder(adata, key, fit, GMN.from_state(fit["model"], device), root, roots, [])
     return adata if copy else None

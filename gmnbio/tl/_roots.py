@@ -1,37 +1,48 @@
 """From what the user calls the root to row positions."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from gmnbio.errors import InputError, listed
 from gmnbio.pp._source import column
+from gmnbio.tl._markers import extreme
 
 Root = str | int | Collection[str | int]
 
 
-def root_rows(obs: pd.DataFrame, root: Root | None) -> np.ndarray | None:
-    """Rows named by an id, several ids (a list, or joined by commas) or ``COLUMN=VALUE``."""
+def root_rows(adata: AnnData, root: Root | None, origin: Mapping[str, Any]) -> np.ndarray | None:
+    """Rows named by an id, several ids (a list, or joined by commas), ``COLUMN=VALUE`` or a marker.
+
+    `origin` says where the matrix is that holds the markers: see `marker_levels`.
+    """
     if root is None:
         return None
     names = [root] if isinstance(root, str) or not isinstance(root, Iterable) else list(root)
     if not names:
         raise InputError("The list of roots is empty; name at least one sample, or give no root.")
-    ids = obs.index
+    ids = adata.obs_names
     known = ids.isin([str(name) for name in names])
     present = set(ids[known])
-    others = [_matching(obs, str(name)) for name in names if str(name) not in present]
+    others = [_matching(adata, str(name), origin) for name in names if str(name) not in present]
     return np.flatnonzero(np.logical_or.reduce([known, *others]))
 
 
-def _matching(obs: pd.DataFrame, text: str) -> np.ndarray:
+def _matching(adata: AnnData, text: str, origin: Mapping[str, Any]) -> np.ndarray:
+    obs = adata.obs
+    if text.startswith(("max:", "min:")):
+        return extreme(adata, text[:3], text[4:].strip(), origin)
     if "=" not in text:
         parts = [part.strip() for part in text.split(",")]
         if unknown := [part for part in parts if part not in obs.index]:
-            raise InputError(
-                f"The root {unknown[0]!r} is not a sample's id; ids look like {listed(obs.index[:3])}."
+            is_marker = text in adata.var_names or text in obs
+            hint = (
+                f"for a marker, write max:{text}" if is_marker else f"ids look like {listed(obs.index[:3])}"
             )
+            raise InputError(f"The root {unknown[0]!r} is not a sample's id; {hint}.")
         return obs.index.isin(parts)
     name, value = (part.strip() for part in text.split("=", 1))
     values = column(obs, name)

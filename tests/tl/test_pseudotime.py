@@ -58,7 +58,7 @@ def test_roots_by_id_or_by_value(root, rows):
     obs = pd.DataFrame(
         {"day": [0.0, 0.0, 2.5, np.nan], "kind": ["early"] * 3 + ["late one"]}, ["a", "b", "c", "x=1"]
     )
-    assert root_rows(obs, root).tolist() == rows
+    assert root_rows(ad.AnnData(obs=obs), root, {}).tolist() == rows
 
 
 @pytest.mark.parametrize(

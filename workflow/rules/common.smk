@@ -105,7 +105,13 @@ def prepare_arguments(w):
     settings = next(run.settings for run in runs if run.features == w.features)
     # Where the truth cannot be taken for a feature, a change of it needs no new fit.
     apart = "features" in settings or settings["path"].endswith(".h5ad")
-    return reading_arguments(steps.prepare, w.dataset, settings, None if apart else settings.get("truth"))
+    words = reading_arguments(steps.prepare, w.dataset, settings, None if apart else settings.get("truth"))
+    # Training sees no matrix, so the markers that roots name are kept beside the features.
+    roots = {word for run in runs for word in arguments(steps.train, run.settings)}
+    markers = {
+        word.partition(":")[2].strip() for word in roots if word.startswith(("--root=max:", "--root=min:"))
+    }
+    return [*(f"--marker={name}" for name in sorted(markers)), *words]
 
 
 def order_arguments(w):
