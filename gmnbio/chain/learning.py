@@ -11,7 +11,7 @@ from gmnbio.chain.geometry import closeness, nearest, uniform, whitening
 from gmnbio.chain.operator import Operator
 from gmnbio.chain.training import optimise
 
-STEPS, MINIBATCH, RATE = 20, 256, 0.01
+STEPS, MINIBATCH, RATE = 15, 128, 0.01
 # The share of a sphere in the residual covariance: it keeps some faith in directions of large variance.
 SHRINKAGE = 0.12
 STATE_SIZES, STATE_DRAWS, STATE_STEPS = (5, 8, 12), 4, 4

@@ -7,7 +7,7 @@ from torch import Tensor
 from gmnbio.chain.geometry import TINY, closeness, highest, nearest, squared_distances, uniform
 
 # Past this, more samples cost time and hardly move the order.
-MAX_SAMPLES = 2000
+MAX_SAMPLES = 1500
 # Rare states are sought among this many, the farthest from the reference being looked at closely.
 MAX_SCANNED, MAX_SUSPECTS, MAX_RARE = 100_000, 1000, 200
 # Companions that tell a rare state from a stray sample.

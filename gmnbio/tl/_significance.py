@@ -90,7 +90,7 @@ def _test(matrix: Block, waves: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
     p_values = []
     for start in range(0, matrix.shape[1], COLUMNS_AT_ONCE):
         block = matrix[:, start : start + COLUMNS_AT_ONCE]
-        block = dense(block.tocsr() if sparse.issparse(block) else block).astype(float)
+        block = dense(block.tocsr() if isinstance(block, sparse.csc_matrix) else block).astype(float)
         varies = np.fmax.reduce(block) > np.fmin.reduce(block)
         centred = np.nan_to_num(
             block - np.nansum(block, axis=0) / np.maximum(np.isfinite(block).sum(axis=0), 1)
