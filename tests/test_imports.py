@@ -1,0 +1,36 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "gmnbio"
+LEAVES = ["errors", "times", "metrics", "ordered"]
+MAY_IMPORT = {
+    **{leaf: set(LEAVES[:index]) for index, leaf in enumerate(LEAVES)},
+    "chain": {"errors"},
+    "io": {*LEAVES},
+    "pp": {*LEAVES, "chain"},
+    "tl": {*LEAVES, "io", "pp", "chain"},
+    "evaluation": {*LEAVES, "tl", "chain"},
+    "pl": {*LEAVES, "io"},
+    "report": {*LEAVES, "io", "pl"},
+    "cli": {*LEAVES, "io", "pp", "chain", "tl", "evaluation", "pl", "report"},
+}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                package, part, *_ = [*(prefix + alias.name).split("."), "the whole package"]
+                if package == "gmnbio" and part != "__version__":
+                    yield part
+
+
+@pytest.mark.parametrize("part", sorted(path.stem for path in PACKAGE.glob("[a-z]*")))
+def test_imports_run_one_way(part):
+    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    found = {name for path in files for name in imported_parts(path)}
+    assert found - {part} <= MAY_IMPORT[part] | ({"the whole package"} if part == "cli" else set())
