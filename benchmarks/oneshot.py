@@ -87,7 +87,7 @@ def images(path: Path, ways: list[int], episodes: int, pretrained: bool, per_cla
     score(classifier, rows_of(evaluation, view) / spread, members(evaluation), ways, episodes)
 
 
-def cells(path: Path, draws: int) -> None:
+def cells(path: Path, draws: int, variants: list[str]) -> None:
     table = []
     for dataset in real(path, ["cells"]):
         gb.pp.prepare(dataset.adata)
@@ -96,7 +96,8 @@ def cells(path: Path, draws: int) -> None:
             stage = dataset.obs["truth"]
             known = stage.index.isin(stage.groupby(stage).sample(1, random_state=seed).index)
             adata = dataset.revealing(stage=stage.where(known)).adata
-            for name, (method, fine_tune) in VARIANTS.items():
+            for name in variants:
+                method, fine_tune = VARIANTS[name]
                 gb.tl.label(
                     adata, labels="stage", method=method, fine_tune=fine_tune, use_rep="X_gmn", seed=seed
                 )
@@ -131,6 +132,7 @@ def main() -> None:
     on_cells.set_defaults(run=cells)
     on_cells.add_argument("path", type=Path, help="holds an INDEX.tsv, as data/ does")
     on_cells.add_argument("--draws", type=int, default=10)
+    on_cells.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = vars(parser.parse_args())
     arguments.pop("run")(**arguments)
 

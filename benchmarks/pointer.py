@@ -11,7 +11,6 @@ import gmnbio as gb
 from benchmarks.datasets import Dataset, real
 from benchmarks.tables import print_table
 from gmnbio.chain.pointer import SET_SIZE, train_pointer
-from gmnbio.tl._pointer import pointer_order
 
 SETS = 1000
 
@@ -45,14 +44,12 @@ def transfer(subjects: list[Dataset]) -> list[dict[str, object]]:
     rows = []
     for target in subjects:
         series = [other.revealing(time=other.truth).adata for other in subjects if other is not target]
-        pointed = [
-            pointer_order(target.adata, series=series, time_key="time", seed=seed) for seed in range(3)
-        ]
+        pointed = target.order(method="pointer", series=series, time_key="time", root=None)
         nearest = target.order(method="nearest")
         rows.append(
             {
                 "ordered": target.name,
-                "pointer": float(np.mean([gb.metrics.kendall(target.truth, times) for times in pointed])),
+                "pointer": gb.metrics.kendall(target.truth, pointed.obs["gmn_pseudotime"]),
                 "GMN transfer": float(np.mean(carried[target.name])),
                 "nearest neighbour": gb.metrics.kendall(target.truth, nearest.obs["gmn_pseudotime"]),
                 "GMN on its own": gb.metrics.kendall(target.truth, fitted[target.name].obs["gmn_pseudotime"]),

@@ -1,13 +1,15 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from anndata import AnnData
+from click.testing import CliRunner
 from scipy.stats import kendalltau
 
 import gmnbio as gb
 from gmnbio.chain.pointer import pointer_times, train_pointer
-from gmnbio.tl._pointer import pointer_order
+from gmnbio.cli import gmnbio
 
 
 def numbers(*shape, seed):
@@ -56,11 +58,28 @@ def brief_training(monkeypatch):
 
 def test_a_new_subject_is_ordered_forwards_without_a_root(brief_training):
     new = subject(0)
-    times = pointer_order(new, series=[subject(1), subject(2)], time_key="t", use_rep="arc")
-    assert kendalltau(times, new.obs["t"]).statistic > 0.9
+    gb.tl.pseudotime(new, method="pointer", series=[subject(1), subject(2)], time_key="t", use_rep="arc")
+    assert kendalltau(new.obs["gmn_pseudotime"], new.obs["t"]).statistic > 0.9
+
+
+def test_the_command_and_the_workflows_steps_learn_from_files(brief_training, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subject(0).to_df().add_prefix("f").to_csv("new.csv", index=False)
+    subject(1).to_df().add_prefix("f").join(subject(1).obs).to_csv("known.csv", index=False)
+    learning = "--method pointer --series known.csv --series-time t"
+    for command in (
+        f"order new.csv -o direct.h5ad {learning}",
+        "step prepare new.csv -o prepared.h5ad",
+        f"step train prepared.h5ad -o staged.h5ad {learning}",
+    ):
+        result = CliRunner().invoke(gmnbio, command, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    direct, staged = (anndata.read_h5ad(f"{way}.h5ad").obs["gmn_pseudotime"] for way in ("direct", "staged"))
+    assert kendalltau(direct, subject(0).obs["t"]).statistic > 0.85
+    np.testing.assert_array_equal(direct, staged)
 
 
 @pytest.mark.parametrize(("series", "message"), [([], "at least one"), ([subject(1)[:2]], "at least 3")])
 def test_too_little_to_learn_from_is_named(series, message):
     with pytest.raises(gb.InputError, match=message):
-        pointer_order(subject(0), series=series, use_rep="arc")
+        gb.tl.pseudotime(subject(0), method="pointer", series=series, use_rep="arc")

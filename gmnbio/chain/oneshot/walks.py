@@ -38,7 +38,7 @@ def walk(samples: Tensor, classes: Tensor, queries: Tensor, *, fine_tune: bool, 
 
 
 def _moves(samples: Tensor, seed: int) -> Tensor:
-    """Symmetric weights to each sample's likeliest successors, under an operator learned from neighbours."""
+    """Symmetric weights to each sample's neighbours, and to its likeliest successors under an operator."""
     generator = torch.Generator().manual_seed(seed)
     with seeded(seed):
         operator = Operator(samples.shape[1]).to(samples.device)
@@ -51,12 +51,16 @@ def _moves(samples: Tensor, seed: int) -> Tensor:
     optimise(operator, loss, steps=STEPS, rate=RATE)
     with torch.no_grad():
         scores = operator.scores(samples, samples)
-    best, successors = (scores + scores.T).fill_diagonal_(-torch.inf).topk(min(NEIGHBOURS, len(samples) - 1))
+    return (_links(scores + scores.T) + _links(-torch.cdist(samples, samples).square())).to_sparse()
+
+
+def _links(scores: Tensor) -> Tensor:
+    best, successors = scores.fill_diagonal_(-torch.inf).topk(min(NEIGHBOURS, len(scores) - 1))
     # One scale for all samples, so that a rare class, short of close successors, is barely tied to others.
     shortfall = best[:, :1] - best
     weights = (-shortfall / shortfall[:, -1].median().clamp(min=1e-6)).exp()
     weights = torch.zeros_like(scores).scatter_(1, successors, weights)
-    return (weights + weights.T).to_sparse()
+    return weights + weights.T
 
 
 def _refine(samples: Tensor, known: Tensor, chances: Tensor, queries: Tensor) -> Tensor:
