@@ -8,6 +8,7 @@ import h5py
 import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
+from scipy import sparse
 
 from gmnbio.errors import InputError
 from gmnbio.io import limits, names
@@ -79,7 +80,7 @@ def read_10x_h5(path: Path, genome: str | None) -> AnnData:
     """Read Cell Ranger's .h5."""
     from scanpy import read_10x_h5
 
-    return _genes_only(read_10x_h5(path, genome=genome, gex_only=False))
+    return _as_10x(read_10x_h5(path, genome=genome, gex_only=False))
 
 
 def matrices_in(folder: Path) -> list[Path]:
@@ -106,7 +107,22 @@ def read_10x_matrix(path: Path) -> AnnData:
     )
     var = var.filter(["gene_ids", "feature_types"])
     obs = pd.DataFrame(index=barcodes[0].to_numpy())
-    return _genes_only(AnnData(matrix.T.tocsr().astype("float32"), obs=obs, var=var))
+    return _as_10x(AnnData(matrix.T.tocsr().astype("float32"), obs=obs, var=var))
+
+
+def join_runs(matrices: dict[str, Path]) -> AnnData:
+    """Read several runs as one set. Barcodes recur between runs, so each id starts with its run's name."""
+    runs = {name: read_10x_matrix(path) for name, path in matrices.items()}
+    (first_name, first), *_ = runs.items()
+    for name, run in runs.items():
+        if not run.var.equals(first.var):
+            raise InputError(
+                f"The runs {first_name!r} and {name!r} list different genes; count them against one "
+                "reference, or give one run's folder."
+            )
+        run.obs = pd.DataFrame({"library": name}, f"{name}_" + run.obs_names)
+    obs = pd.concat(run.obs for run in runs.values()).astype("category")
+    return _as_10x(AnnData(sparse.vstack([run.X for run in runs.values()], "csr"), obs, first.var))
 
 
 def _list_beside(matrix: Path, *stems: str) -> pd.DataFrame:
@@ -119,9 +135,18 @@ def _list_beside(matrix: Path, *stems: str) -> pd.DataFrame:
     )
 
 
-def _genes_only(adata: AnnData) -> AnnData:
-    """Keep antibody tags, guides and peaks in the matrix but out of the fit."""
+def _as_10x(adata: AnnData) -> AnnData:
+    """Name each cell's library, and keep antibody tags, guides and peaks in the matrix but out of the fit."""
     notes = []
+    # `cellranger aggr` numbers its libraries at the end of the barcodes.
+    number = adata.obs_names.str.extract(r"-(\d+)$", expand=False)
+    if "library" not in adata.obs and number.nunique() > 1:
+        adata.obs["library"] = number.astype("category")
+    if len(libraries := adata.obs.get("library", pd.Series()).unique()) > 1:
+        notes.append(
+            f"The column 'library' tells {len(libraries)} libraries apart ({names.listed(libraries)}); "
+            "it can serve as the batch."
+        )
     is_gene = adata.var.get("feature_types", pd.Series()) == _EXPRESSION
     if is_gene.any() and not is_gene.all():
         adata.var["gmn_feature"] = is_gene

@@ -65,6 +65,15 @@ def load(path: Path, options: Options) -> AnnData | Table:
 def _load_folder(folder: Path, options: Options) -> AnnData:
     if any((folder / marker).is_file() for marker in (".zgroup", "zarr.json")):
         return cells.read_zarr(folder)
+    if matrix := _matrix_of_run(folder):
+        return cells.read_10x_matrix(matrix)
+    inner = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+    if runs := {path.name: matrix for path in inner if (matrix := _matrix_of_run(path))}:
+        return cells.join_runs(runs)
+    return images.read_folder(folder, options.image_size)
+
+
+def _matrix_of_run(folder: Path) -> Path | None:
     # Cell Ranger's output holds the filtered cells beside the raw droplets, and pictures of the run.
     for place in (
         folder,
@@ -76,8 +85,8 @@ def _load_folder(folder: Path, options: Options) -> AnnData:
                 f"{place} holds several matrices; give one of {names.listed([m.name for m in matrices])}."
             )
         if matrices:
-            return cells.read_10x_matrix(matrices[0])
-    return images.read_folder(folder, options.image_size)
+            return matrices[0]
+    return None
 
 
 def load_metadata(path: Path, options: Options) -> pd.DataFrame:

@@ -123,6 +123,11 @@ def _choose_features(
             "check its separator and header, or name columns in `features`."
         )
     columns.check_unambiguous(table, found, kind)
+    if kind == "catalog" and len(found) > 2 and any(map(names.LONGITUDE.fullmatch, found)):
+        table.notes.append(
+            "Sky positions count towards this order. For a colour-magnitude sequence, set `recipe` to 'cmd' "
+            "or name a colour and a magnitude in `features`."
+        )
     return found, found, kind
 
 

@@ -72,6 +72,24 @@ def test_antibody_tags_stay_in_the_matrix_but_are_no_features(tmp_path, counts):
         gb.read(tmp_path / "run")
 
 
+def test_a_folder_of_runs_is_one_set_with_a_library_column(tmp_path, counts):
+    (tmp_path / "b" / "outs").mkdir(parents=True)
+    write_10x_folder(counts, tmp_path / "a")
+    write_10x_folder(counts[:30] + 1, tmp_path / "b" / "outs" / "filtered_feature_bc_matrix")
+    adata = gb.read(tmp_path)
+    np.testing.assert_array_equal(adata.X.toarray(), pd.concat([counts, counts[:30] + 1]))
+    assert list(adata.obs["library"]) == ["a"] * 72 + ["b"] * 30
+    assert list(adata.obs_names[[0, 72]]) == ["a_A1", "b_A1"]
+    write_10x_folder(counts.iloc[:, ::-1], tmp_path / "c")
+    with pytest.raises(gb.InputError, match="'a' and 'c' list different genes"):
+        gb.read(tmp_path)
+
+
+def test_aggregated_libraries_are_told_apart_by_their_barcodes(tmp_path, counts):
+    write_10x_h5(counts.set_axis(counts.index + ["-1", "-2"] * 36), tmp_path / "aggr.h5")
+    assert list(gb.read(tmp_path / "aggr.h5").obs["library"]) == ["1", "2"] * 36
+
+
 def test_rows_about_cells_and_columns_about_genes_leave_the_matrix(tmp_path, counts):
     table = counts.assign(Stage=np.arange(72) // 9, type=["ICM", "TE"] * 36)[["type", "Stage", *counts]].T
     table.insert(0, "description", "a gene")
