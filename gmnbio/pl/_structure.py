@@ -18,6 +18,7 @@ from gmnbio.pl._canvas import INK, Save, canvas, dots, dotted_rows, label, time_
 _MAGNITUDE = re.compile(r"(?i:mag(?:nitude)?(?![a-z]))|^M_?[A-Za-z]$|(?i:^log_?g$)")
 _TEMPERATURE = re.compile(r"t_?eff", re.IGNORECASE)
 _MOST_WAYPOINTS = 30
+_STRETCHES = 10
 
 
 def order(
@@ -35,7 +36,8 @@ def order(
     ----------
     basis
         An ``obsm`` key, with or without ``X_``. By default the two columns of a two-column catalog, such as
-        a colour-magnitude diagram, and otherwise the first two prepared components.
+        a colour-magnitude diagram, and otherwise the two prepared components that change most along
+        the order.
     """
     result = Ordered(adata, key)
     rows = dotted_rows(result)
@@ -84,13 +86,22 @@ def _plane(ax: Axes, result: Ordered, rows: np.ndarray, basis: str | None) -> np
     name = next((name for name in (basis or "X_gmn", f"X_{basis}") if name in adata.obsm), None)
     if name is None:
         raise InputError(f"There is no embedding {basis!r}; choose among {', '.join(adata.obsm)}.")
-    plane = np.asarray(adata.obsm[name])[rows, :2]
+    points = np.asarray(adata.obsm[name])[rows]
+    shown = _changing_most(points, result, rows) if basis is None else np.arange(2)[: points.shape[1]]
+    plane = points[:, shown]
     stem = "component" if basis is None else label(name.removeprefix("X_"))
-    ax.set(xlabel=f"{stem} 1", ylabel=f"{stem} 2", xticks=[], yticks=[])
+    ax.set(xlabel=f"{stem} {shown[0] + 1}", ylabel=f"{stem} {shown[-1] + 1}", xticks=[], yticks=[])
     if plane.shape[1] == 1:
         ax.set_ylabel(time_label(result))
         return np.column_stack([plane, result.time[rows]])
     return plane
+
+
+def _changing_most(points: np.ndarray, result: Ordered, rows: np.ndarray) -> np.ndarray:
+    """The two columns whose means differ most between stretches of the order. The first two may be noise."""
+    stretches = [result["branch"].to_numpy()[rows], (result.time[rows] * _STRETCHES).round()]
+    means = pd.DataFrame(points).groupby(stretches).transform("mean")
+    return np.sort(np.argsort(-means.var().to_numpy(), kind="stable")[:2])
 
 
 def _catalog_plane(ax: Axes, result: Ordered, rows: np.ndarray) -> np.ndarray:

@@ -190,3 +190,10 @@ def test_spectra_in_each_of_their_layouts(tmp_path):
     Table(vectors).write(tmp_path / "shifted.fits")
     with pytest.raises(gb.InputError, match="one grid"):
         gb.read(tmp_path / "shifted.fits")
+
+
+def test_sky_positions_among_the_features_are_pointed_out(tmp_path):
+    (path := tmp_path / "stars.csv").write_text("ra,dec,bp_rp\n10.5,3.5,0.8\n12.5,4.5,1.9\n11.5,2.5,2.4\n")
+    for features, said in (None, True), (["ra", "dec"], False):
+        notes = gb.read(path, features=features).uns["gmn_input"]["notes"]
+        assert any("Sky positions" in note for note in notes) == said

@@ -102,3 +102,13 @@ def test_names_are_never_formulas(ordered, with_trends, ax, draw):
 def test_what_cannot_be_drawn_is_named(ordered, ax, draw, options, cause):
     with pytest.raises(gb.InputError, match=cause):
         getattr(gb.pl, draw)(ordered(), ax=ax, **options)
+
+
+def test_the_default_view_passes_over_a_component_of_noise(ordered, ax):
+    adata = ordered()
+    adata.uns["gmn_input"]["kind"] = "cells"
+    time = adata.obs["gmn_pseudotime"].to_numpy()
+    noise = np.random.default_rng(0).normal(0, 4, adata.n_obs)
+    adata.obsm["X_gmn"] = np.c_[10 * time, noise, 3 * np.cos(6 * time)]
+    gb.pl.order(adata, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("component 1", "component 3")
