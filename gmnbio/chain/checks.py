@@ -17,7 +17,7 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
 
 
 def matrix(X: ArrayLike, width: int | None = None, binary: bool = False) -> np.ndarray:
-    """`X` as finite float32 rows; images and other arrays are flattened."""
+    """`X` as finite rows in single precision; images and other arrays are flattened."""
     values = np.asarray(X)
     if values.ndim < 2 or not values.size or values.dtype.kind not in "biuf":
         raise InputError(

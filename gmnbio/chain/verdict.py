@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.special import stdtr
+from scipy.special import chdtri, stdtr
 from torch import Tensor
 
 from gmnbio.chain.batches import settle
@@ -16,6 +16,7 @@ N_SURROGATES = 24
 EXTRA_STATES = 4
 # Clusters count as equally far apart while the farthest pair is within this factor of the nearest.
 EQUIDISTANT = 1.25
+STRAY_CHANCE = 1e-4
 ORDERED_LEVEL, WEAK_LEVEL = 0.005, 0.05
 
 
@@ -31,9 +32,14 @@ def judge(samples: Tensor, generator: torch.Generator) -> Verdict:
     samples = samples[:MAX_SAMPLES] - samples[:MAX_SAMPLES].mean(0)
     _, spread, axes = torch.linalg.svd(samples, full_matrices=False)
     samples = samples @ axes[spread > 1e-3 * spread[0]][: min(MAX_AXES, max(len(samples) // 10, 1))].T
+    # Strays that no Gaussian would give swamp the statistic, in the samples and the surrogates alike.
+    for _ in range(2):
+        radius = (samples @ whitening(samples.T @ samples / len(samples), 0)).square().sum(1)
+        samples = samples[radius <= chdtri(samples.shape[1], STRAY_CHANCE)]
+        samples = samples - samples.mean(0)
     merges = linkage(samples.cpu().numpy(), "ward")
     p_values = {}
-    for count in range(1, min(MAX_CLUSTERS, max(len(samples) // 10, 1)) + 1):
+    for count in range(1, min(MAX_CLUSTERS, max(len(samples) // 5, 1)) + 1):
         label = torch.as_tensor(fcluster(merges, count, "maxclust") - 1).to(samples.device, torch.long)
         centres = settle(samples, _means(samples, label, int(label.max()) + 1), 3)
         apart = torch.pdist(centres)

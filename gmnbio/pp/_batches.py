@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gmnbio.chain.geometry import closeness
+from gmnbio.chain.geometry import closeness, neighbours
 from gmnbio.chain.training import stream
 from gmnbio.chain.verdict import judge
 
@@ -14,6 +14,7 @@ STRUCTURE = 2.0
 # Cosine between the structure of a batch and that of the others, below which they hold different things.
 MIN_LIKENESS = 0.5
 N_NEIGHBOURS, N_STEPS = 15, 8
+MIXED = 0.85
 
 
 def batch_shifts(features: np.ndarray, batch: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +51,10 @@ def batch_shifts(features: np.ndarray, batch: np.ndarray, count: int) -> tuple[n
     merged = members[alike[0]]
     for index in alike[1:]:
         shift = members[index].mean(0) - merged.mean(0)
-        shift -= structure @ (structure.T @ shift)
+        # Where a bent sequence falls right onto the others, the batches cover the same times.
+        bent = structure.shape[1] > 1 or len(shift) <= 2
+        if not (bent and _mixing(members[index] - shift, merged) > MIXED):
+            shift -= structure @ (structure.T @ shift)
         for _ in range(N_STEPS):
             shift += structure @ _mutual_offset((members[index] - shift) @ structure, merged @ structure)
         shifts[index] = shift
@@ -58,6 +62,16 @@ def batch_shifts(features: np.ndarray, batch: np.ndarray, count: int) -> tuple[n
     told[alike] = True
     shifts[told] -= np.average(shifts[told], 0, sizes[told])
     return shifts, told
+
+
+def _mixing(one: np.ndarray, other: np.ndarray) -> float:
+    """The share of `one`'s neighbours that are in `other`, over what it would be were they alike."""
+    both = torch.from_numpy(np.vstack([one, other]))
+    return (
+        float((neighbours(both, N_NEIGHBOURS)[: len(one)] >= len(one)).float().mean())
+        * len(both)
+        / len(other)
+    )
 
 
 def _mutual_offset(one: np.ndarray, other: np.ndarray) -> np.ndarray:

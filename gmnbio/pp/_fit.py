@@ -9,12 +9,19 @@ from scipy.special import gammaln, xlogy
 
 from gmnbio.errors import InputError
 from gmnbio.pp._rows import Block, dense, stored_values
-from gmnbio.pp._transform import Normalisation, Projection, between, row_totals, unwrap
-from gmnbio.pp._values import LOG_CEILING
+from gmnbio.pp._transform import (
+    Normalisation,
+    Projection,
+    between,
+    bounded,
+    is_placeholder,
+    row_totals,
+    unwrap,
+)
+from gmnbio.pp._values import GENE_VALUES, LOG_CEILING
 
 # The usual choices for single cells.
 N_GENES, N_COMPONENTS, N_MEAN_BINS = 2000, 40, 20
-GENE_VALUES = ("counts", "tpm", "log")
 # Above this total, the logarithm would magnify the dropouts of faint genes.
 MAX_TOTAL = 1e4
 N_DEPTHS = 16
@@ -59,13 +66,15 @@ def fit_projection(
     if (period := period[columns]).any():
         turn = np.nanmean(np.exp(2j * np.pi * chosen / np.where(period > 0, period, np.inf)), 0)
         chosen = unwrap(chosen, np.angle(turn) / (2 * np.pi) * period, period)
+    bounds = _bounds(chosen) if values == "catalog" else np.zeros((0, len(columns)))
+    chosen = bounded(chosen, bounds) if len(bounds) else chosen
 
     mean = np.nan_to_num(np.nanmean(chosen, 0, dtype=np.float64))
-    centred = np.nan_to_num(np.subtract(chosen, mean, dtype=np.float32), copy=False)
+    centred = np.nan_to_num(np.subtract(chosen, mean, dtype=chosen.dtype), copy=False)
     n_known = np.maximum((~np.isnan(chosen)).sum(0), 1)
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / n_known)
     scale = _scale(spread, values)
-    centred /= scale.astype(np.float32)
+    centred = np.divide(centred, scale, out=centred, casting="same_kind").astype(np.float32, copy=False)
     energy = np.einsum("ij,ij->i", centred, centred)
     depths, bias = np.zeros(0), np.zeros((0, len(columns)))
     if values == "counts":
@@ -86,8 +95,27 @@ def fit_projection(
     # Axes fit their own sample too well, so new samples are allowed at least half a column's variance.
     familiar = max(2 * np.quantile(unexplained, 0.99), 0.5)
     return Projection(
-        columns, mean, scale, period, axes, variance, gain, float(noise), depths, bias @ axes, float(familiar)
+        columns,
+        mean,
+        scale,
+        period,
+        bounds,
+        axes,
+        variance,
+        gain,
+        float(noise),
+        depths,
+        bias @ axes,
+        float(familiar),
     )
+
+
+def _bounds(values: np.ndarray) -> np.ndarray:
+    """A whole range beyond each end of the bulk, so that one wild value cannot flatten its column."""
+    low, high = np.nanquantile(
+        np.where(is_placeholder(values), np.nan, values), [0.005, 0.995], 0, method="nearest"
+    )
+    return np.where(high > low, [2 * low - high, 2 * high - low], [[-np.inf], [np.inf]])
 
 
 def _scale(spread: np.ndarray, values: str) -> np.ndarray:

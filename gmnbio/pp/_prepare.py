@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from gmnbio.errors import InputError, listed
 from gmnbio.pp._batches import batch_shifts
 from gmnbio.pp._fit import fit_normalisation, fit_projection
-from gmnbio.pp._project import project, unshift
+from gmnbio.pp._project import project, unlogged, unshift
 from gmnbio.pp._rows import Block, dense, sample_rows, stored_values
-from gmnbio.pp._source import column, copied, source_of
-from gmnbio.pp._values import DESCRIPTIONS, judge_values
+from gmnbio.pp._source import column, source_of, target
+from gmnbio.pp._values import DESCRIPTIONS, GENE_VALUES, JUDGED_ROWS, judge_values
 
 logger = logging.getLogger("gmnbio")
 
@@ -24,7 +25,6 @@ MIN_SAMPLES = 5
 SAMPLE_ROWS = 5000
 # Values in that sample, which bounds its memory when rows are as long as images.
 SAMPLE_VALUES = 60_000_000
-JUDGED_ROWS = 300
 
 
 def prepare(
@@ -61,11 +61,21 @@ def prepare(
     -------
     Writes ``obsm["X_gmn"]`` and ``uns["gmn"]["transform"]``.
     """
+    adata = target(adata, copy)
+    features, transform = fit_features(adata, layer, use_rep, values, batch_key)
+    adata.obsm[f"X_{key_added}"] = features
+    adata.uns[key_added] = {"transform": transform}
+    return adata if copy else None
+
+
+def fit_features(
+    adata: AnnData, layer: str | None, use_rep: str | None, values: str, batch_key: str | None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The features and the transform that gives them; `adata` is not touched."""
     if values != "auto" and values not in DESCRIPTIONS:
         raise InputError(f"Unknown kind of values {values!r}; choose auto, {', '.join(DESCRIPTIONS)}.")
     if adata.n_obs < MIN_SAMPLES:
         raise InputError(f"There are only {adata.n_obs} samples; an order needs at least {MIN_SAMPLES}.")
-    adata = copied(adata) if copy else adata
     source = source_of(adata, layer, use_rep)
     batch = None if batch_key is None else column(adata.obs, batch_key)
     n_rows = min(SAMPLE_ROWS, max(SAMPLE_VALUES // source.matrix.shape[1], 500))
@@ -81,6 +91,7 @@ def prepare(
         projection = fit_projection(sample, normalise, values, source.period, source.image_shape)
     transform: dict[str, Any] = {
         "values": values,
+        "unlogged": values in GENE_VALUES and unlogged(source),
         "feature_names": source.names.to_numpy(object),
         "shares": _shares(sample) if normalise.total else np.zeros(0),
         "image_shape": np.array(source.image_shape, int),
@@ -99,9 +110,7 @@ def prepare(
     ]
     for note in transform["notes"]:
         logger.info(note)
-    adata.obsm[f"X_{key_added}"] = features
-    adata.uns[key_added] = {"transform": transform}
-    return adata if copy else None
+    return features, transform
 
 
 def excluded(adata: AnnData) -> np.ndarray:
@@ -111,7 +120,8 @@ def excluded(adata: AnnData) -> np.ndarray:
 
 def _shares(sample: Block) -> np.ndarray:
     """Each column's share of all counts, to scale new samples that lack some columns."""
-    sums = np.nan_to_num(np.asarray(sample.sum(0, dtype=np.float64)).ravel())
+    stored = sparse.csr_matrix(sample)
+    sums = np.bincount(stored.indices, np.nan_to_num(stored.data), sample.shape[1])
     return (sums / sums.sum()).astype(np.float32)
 
 

@@ -9,12 +9,15 @@ import torch
 from anndata import AnnData
 
 from gmnbio.errors import InputError, listed
-from gmnbio.pp._rows import Block, blocks, dense, stored_values
+from gmnbio.pp._rows import Block, as_block, blocks, dense, stored_values
 from gmnbio.pp._source import Source, source_of
 from gmnbio.pp._transform import Normalisation, Projection, row_totals
+from gmnbio.pp._values import GENE_VALUES, JUDGED_ROWS, looks_unlogged
 
 # With less of a model's features than this, predicting the rest is guesswork.
 MIN_MATCHED = 0.2
+# Rows needed to tell logged values from others.
+MIN_JUDGED = 20
 
 
 class Projected(NamedTuple):
@@ -26,7 +29,10 @@ class Projected(NamedTuple):
 
 def project(adata: AnnData, transform: Mapping[str, Any], *, screen: bool = False) -> Projected:
     """The samples' features. Columns are matched by name; `screen` looks for strange rows."""
-    source = source_of(adata, transform.get("layer"), transform.get("use_rep"))
+    layer, use_rep = transform.get("layer"), transform.get("use_rep")
+    if transform["values"] in GENE_VALUES and layer not in adata.layers:
+        layer = None  # the check below tells whether X can stand in
+    source = source_of(adata, layer, None if use_rep == "raw" and adata.raw is None else use_rep)
     normalise, projection = Normalisation(**transform["normalisation"]), Projection(**transform["projection"])
     shape = tuple(transform["image_shape"])
     resized = bool(shape and source.image_shape and source.image_shape != shape)
@@ -38,6 +44,7 @@ def project(adata: AnnData, transform: Mapping[str, Any], *, screen: bool = Fals
             f"{len(absent):,} of the model's {len(wanted):,} features are not in the new data, "
             f"such as {listed(absent)}; match their names."
         )
+    _check_scale(source, transform)
     counted = None if np.array_equal(found, np.arange(len(source.var))) else found[present]
 
     features = np.empty((adata.n_obs, len(projection.variance)), np.float32)
@@ -81,13 +88,30 @@ def unshift(features: np.ndarray, obs: pd.DataFrame, batches: Mapping[str, Any])
     ] * bool(unknown)
 
 
+def unlogged(source: Source) -> bool:
+    head = as_block(source.matrix[:JUDGED_ROWS])
+    return looks_unlogged(stored_values(source.select(head)))
+
+
+def _check_scale(source: Source, transform: Mapping[str, Any]) -> None:
+    """Refuse new values that would be logged twice, or never."""
+    enough = source.matrix.shape[0] >= MIN_JUDGED
+    if transform["values"] in GENE_VALUES and enough and unlogged(source) != transform["unlogged"]:
+        old, new = ("counts or TPM", "logged")[:: 1 if transform["unlogged"] else -1]
+        raise InputError(f"The model's values were {old}, but the new ones look {new}; give the same kind.")
+
+
 def _match(source: Source, names: np.ndarray) -> np.ndarray:
     """The position in the matrix of each named feature, or -1."""
     if np.array_equal(source.names, names):
         return source.columns
-    first = np.flatnonzero(~source.var.index.duplicated())
-    found = source.var.index[first].get_indexer(names)
-    return np.where(found >= 0, first[found], -1)
+
+    def numbered(labels: Any) -> pd.MultiIndex:
+        # The second column of a name matches the second.
+        series = pd.Series(labels, dtype=object)
+        return pd.MultiIndex.from_arrays([series, series.groupby(series).cumcount()])
+
+    return numbered(source.var.index).get_indexer(numbered(names))
 
 
 def _resize(block: Block, shape: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:

@@ -24,14 +24,26 @@ def stored_values(block: Block) -> np.ndarray:
 
 
 def as_block(rows: Any) -> Block:
-    """A float32 copy or view of `rows`, with infinite values turned into missing ones."""
-    block = (
-        sparse.csr_matrix(rows, dtype=np.float32) if sparse.issparse(rows) else np.asarray(rows, np.float32)
-    )
+    """`rows` in single precision if that loses nothing, with masked and infinite values made missing."""
+    if sparse.issparse(rows):
+        block = sparse.csr_matrix(rows, dtype=np.float32)
+    else:
+        rows = np.ma.filled(rows.astype(float), np.nan) if np.ma.isMaskedArray(rows) else np.asarray(rows)
+        block = rows.astype(np.float64 if _needs_double(rows) else np.float32, copy=False)
     if np.isinf(stored_values(block)).any():
         block = block.copy()
         stored_values(block)[np.isinf(stored_values(block))] = np.nan
     return block
+
+
+def _needs_double(rows: np.ndarray) -> bool:
+    """Whether some column is huge, tiny, or varies only in its last digits, as Julian dates do."""
+    if rows.dtype.itemsize < 8 or not rows.size:
+        return False
+    low, high = np.fmin.reduce(rows, 0).astype(float), np.fmax.reduce(rows, 0).astype(float)
+    size = np.maximum(np.abs(low), np.abs(high))
+    narrow = (high - low < 1e-3 * size) & ((high > low) | (len(rows) == 1))
+    return bool(((size > 0) & ((size < 1e-15) | (size > 1e15) | narrow)).any())
 
 
 def blocks(matrix: Any, task: str) -> Iterator[tuple[slice, Block]]:

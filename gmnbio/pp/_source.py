@@ -53,7 +53,8 @@ def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
     elif use_rep == "raw" and adata.raw is not None:
         matrix, var = adata.raw.X, adata.raw.var
     elif use_rep in adata.obsm:
-        matrix, kind, values = np.asarray(adata.obsm[use_rep]), "embedding", "embedding"
+        matrix, kind, values = adata.obsm[use_rep], "embedding", "embedding"
+        matrix = matrix.to_numpy() if isinstance(matrix, pd.DataFrame) else matrix
         var = pd.DataFrame(index=[f"{use_rep}_{column + 1}" for column in range(matrix.shape[1])])
     else:
         raise InputError(f"There is no representation {use_rep!r}; obsm holds {list(adata.obsm)}.")
@@ -77,5 +78,10 @@ def column(obs: pd.DataFrame, name: str) -> pd.Series:
     return obs[name]
 
 
-def copied(adata: AnnData) -> AnnData:
-    return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+def target(adata: AnnData, copy: bool) -> AnnData:
+    """The AnnData that results go into."""
+    if copy:
+        return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    if adata.isbacked and adata.is_view:
+        raise InputError("A slice of a backed AnnData cannot take results; pass copy=True.")
+    return adata

@@ -9,6 +9,10 @@ from gmnbio.pp._rows import Block, dense
 
 # Rows whose small systems of equations are held at once.
 SOLVED_ROWS = 2048
+# What catalogs write for "not measured": 99, 99.99, -999 and the like.
+PLACEHOLDERS = np.array(
+    [10**digits - 10**-places for digits in range(2, 7) for places in range(4)], np.float32
+)
 
 
 @dataclass
@@ -45,6 +49,8 @@ class Projection:
     scale: np.ndarray
     period: np.ndarray
     """For each chosen column, the period at which it wraps, or zero."""
+    bounds: np.ndarray
+    """For a catalog, each column's lowest and highest believable value."""
     axes: np.ndarray
     variance: np.ndarray
     gain: np.ndarray
@@ -60,6 +66,8 @@ class Projection:
         """Features of each row; NaN for a row with no value at all."""
         if self.period.any():
             chosen = unwrap(dense(chosen), self.mean, self.period)
+        if len(self.bounds):
+            chosen = bounded(dense(chosen), self.bounds)
         # Double precision, so that a row's features do not depend on the rows it is computed with.
         weights = self.axes / self.scale[:, None]
         features = chosen @ weights - self.mean @ weights
@@ -100,13 +108,25 @@ def between(depths: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.maximum(1 - np.abs(place[:, None] - np.arange(len(depths))), 0)
 
 
+def is_placeholder(values: np.ndarray) -> np.ndarray:
+    return np.isin(np.abs(values).clip(max=1e9).astype(np.float32), PLACEHOLDERS)
+
+
+def bounded(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Beyond the bounds, a placeholder is missing and any other value is pulled in."""
+    clipped = values.clip(*bounds)
+    beyond = np.nonzero(clipped != values)
+    clipped[beyond] = np.where(is_placeholder(values[beyond]), np.nan, clipped[beyond])
+    return clipped
+
+
 def unwrap(values: np.ndarray, centre: np.ndarray, period: np.ndarray) -> np.ndarray:
     """Move each angle by whole turns to within half a turn of `centre`."""
     return values - period * np.round((values - centre) / np.where(period > 0, period, np.inf))
 
 
 def row_totals(block: Block) -> np.ndarray:
-    totals = block @ np.ones(block.shape[1], np.float32)
+    totals = block @ np.ones(block.shape[1])
     if (incomplete := np.isnan(totals)).any():
-        totals[incomplete] = np.nansum(dense(block[incomplete]), 1)
+        totals[incomplete] = np.nansum(dense(block[incomplete]), 1, np.float64)
     return totals

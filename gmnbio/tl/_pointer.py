@@ -18,15 +18,15 @@ SHORTEST_SERIES = 3
 
 
 def pointer_order(
-    adata: AnnData,
+    features: np.ndarray,
+    transform: Mapping[str, Any],
     *,
     series: AnnData | Sequence[AnnData] | None,
     time_key: str | None = None,
-    key: str = "gmn",
     seed: int = 0,
     device: str = "auto",
 ) -> np.ndarray:
-    """Times in [0, 1] of the rows of `adata`, NaN for one with no values, learned from `series`.
+    """Times in [0, 1] of the rows of `features`, NaN for one with no values, learned from `series`.
 
     Each series runs in the order of its column `time_key` or, without one, of its rows.
     """
@@ -36,10 +36,10 @@ def pointer_order(
             "The pointer method learns from series in known order; give at least one as `series`."
         )
     where = resolve_device(device)
-    view, rows = {"transform": adata.uns[key]["transform"]}, torch.tensor(adata.obsm[f"X_{key}"])
+    view, rows = {"transform": transform}, torch.tensor(features)
     known = [_standardised(_in_order(one, view, time_key)).to(where) for one in series]
     usable = rows.isfinite().all(1).numpy()
-    times = np.full(adata.n_obs, np.nan)
+    times = np.full(len(features), np.nan)
     times[usable] = pointer_times(
         train_pointer(known, seed=seed), _standardised(rows[usable]).to(where), seed
     )

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from anndata import AnnData
 
 from gmnbio.chain import GMN
 from gmnbio.chain.checks import one_of
 from gmnbio.chain.model import METHODS
-from gmnbio.pp import prepare
-from gmnbio.pp._source import column, copied
+from gmnbio.pp._prepare import fit_features
+from gmnbio.pp._source import column, target
 from gmnbio.times import as_time
 from gmnbio.tl._checkpoint import checkpointed
 from gmnbio.tl._pointer import pointer_order
@@ -77,23 +78,25 @@ def pseudotime(
     asked = {"layer": layer, "use_rep": use_rep, "values": values}
     roots = root_rows(adata, root, adata.uns[key_added]["transform"] if prepared else asked)
     time = None if time_key is None or pointer else as_time(column(adata.obs, time_key))
-    adata = copied(adata) if copy else adata
+    adata = target(adata, copy)
     if prepared:
-        use_rep = f"X_{key_added}"
+        use_rep, fit = f"X_{key_added}", dict(adata.uns[key_added])
+        features = adata.obsm[use_rep]
     else:
-        prepare(adata, layer=layer, use_rep=use_rep, values=values, batch_key=batch_key, key_added=key_added)
-    features, rows = adata.obsm[f"X_{key_added}"], fitted_rows(adata, key_added)
+        features, transform = fit_features(adata, layer, use_rep, values, batch_key)
+        fit = {"transform": transform}
+    rows = fitted_rows(adata, features)
     roots, time = among(roots, rows), None if time is None else time[rows]
     if pointer:
         order = pointer_order(
-            adata, series=series, time_key=time_key, key=key_added, seed=seed, device=device
+            features, fit["transform"], series=series, time_key=time_key, seed=seed, device=device
         )
         model.adopt(features[rows], order[rows])
     else:
         with checkpointed(checkpoint, (method, topology, seed), features, rows, roots, time) as progress:
             model.fit(features[rows], roots, time=time, checkpoint=progress)
 
-    fit = adata.uns[key_added] | describe(adata, key_added, model, rows)
+    fit |= describe(adata, model, rows)
     optional = {
         "root": as_param(root),
         "use_rep": use_rep,
@@ -104,7 +107,7 @@ def pseudotime(
     fit["params"] = {"topology": topology, "method": method, "values": values, "seed": seed, "device": device}
     fit["params"] |= {name: value for name, value in optional.items() if value is not None}
     notes = direction_notes(model, directed=pointer or roots is not None or time is not None)
-    store(adata, key_added, fit, place_all(model, features, rows), notes)
+    store(adata, key_added, features, fit, place_all(model, features, rows), notes)
     return adata if copy else None
 
 
@@ -113,5 +116,10 @@ def _is_prepared(adata: AnnData, key: str, use_rep: str | None, batch_key: str |
     fit, own = adata.uns.get(key, {}), f"X_{key}"
     if own not in adata.obsm or "transform" not in fit:
         return False
+    transform = fit["transform"]
+    if use_rep is None and adata.n_vars and "use_rep" not in transform:
+        columns = adata.var_names[np.flatnonzero(adata.var.get("gmn_feature", np.ones(adata.n_vars)))]
+        if not np.array_equal(columns, transform["feature_names"]):
+            return False
     asked = use_rep or fit.get("params", {"use_rep": own}).get("use_rep")
-    return asked == own and batch_key in (None, fit["transform"].get("batches", {}).get("key"))
+    return asked == own and batch_key in (None, transform.get("batches", {}).get("key"))

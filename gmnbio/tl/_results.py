@@ -19,10 +19,10 @@ logger = logging.getLogger("gmnbio")
 Fitted: TypeAlias = AnnData | Mapping[str, Any] | str | Path
 
 FLAGS = {
-    "unusable": "have no usable value, and so no time",
-    "excluded": "failed the cuts: they were placed, but not fitted on",
-    "unfamiliar": "are unlike those that the model was fitted on",
-    "disconnected": "are in groups disconnected from the start, and were ordered by distance across the gaps",
+    "unusable": "Samples with no usable value, and so no time",
+    "excluded": "Samples left out of the fit by the cuts or the recipe, and still placed",
+    "unfamiliar": "Samples unlike those that the model was fitted on",
+    "disconnected": "Samples in groups disconnected from the start, ordered by distance across the gaps",
 }
 # A sample belongs to a branch once that lineage is this likely; before, it is on the trunk.
 COMMITTED = 0.7
@@ -46,11 +46,11 @@ def usable_rows(features: np.ndarray) -> np.ndarray:
     return np.isfinite(features[:, 0])
 
 
-def fitted_rows(adata: AnnData, key: str) -> np.ndarray:
-    return usable_rows(adata.obsm[f"X_{key}"]) & ~excluded(adata)
+def fitted_rows(adata: AnnData, features: np.ndarray) -> np.ndarray:
+    return usable_rows(features) & ~excluded(adata)
 
 
-def describe(adata: AnnData, key: str, model: GMN, rows: np.ndarray) -> dict[str, Any]:
+def describe(adata: AnnData, model: GMN, rows: np.ndarray) -> dict[str, Any]:
     """The entries of ``uns`` that come from a model freshly fitted on `rows`."""
     return {
         "format_version": FORMAT_VERSION,
@@ -63,9 +63,16 @@ def describe(adata: AnnData, key: str, model: GMN, rows: np.ndarray) -> dict[str
     }
 
 
-def store(adata: AnnData, key: str, fit: dict[str, Any], placement: Placement, notes: list[str]) -> None:
+def store(
+    adata: AnnData,
+    key: str,
+    features: np.ndarray,
+    fit: dict[str, Any],
+    placement: Placement,
+    notes: list[str],
+) -> None:
     """Write `placement`, which has a row for each usable sample, and `fit` with its notes."""
-    usable = usable_rows(adata.obsm[f"X_{key}"])
+    usable = usable_rows(features)
 
     def for_all(values: np.ndarray, missing: float = np.nan) -> np.ndarray:
         filled = np.full((adata.n_obs, *values.shape[1:]), missing, values.dtype)
@@ -93,14 +100,13 @@ def store(adata: AnnData, key: str, fit: dict[str, Any], placement: Placement, n
         "flag": flag,
     }
     notes = notes + [
-        f"{count:,} samples {FLAGS[name]}."
-        for name, count in flag.value_counts().items()
-        if count and name in FLAGS
+        f"{FLAGS[name]}: {count:,}." for name, count in flag.value_counts().items() if count and name in FLAGS
     ]
     for note in notes:
         logger.info(note)
     # Assigning to uns first makes a view an AnnData of its own.
     adata.uns[key] = fit | {"notes": notes}
+    adata.obsm[f"X_{key}"] = features
     adata.uns.pop(f"{key}_trends", None)
     for name, values in columns.items():
         adata.obs[f"{key}_{name}"] = values

@@ -6,7 +6,7 @@ from anndata import AnnData
 from gmnbio.chain import GMN
 from gmnbio.errors import InputError
 from gmnbio.pp._project import project
-from gmnbio.pp._source import copied
+from gmnbio.pp._source import target
 from gmnbio.tl._results import (
     Fitted,
     describe,
@@ -55,13 +55,20 @@ def apply(
     usable = usable_rows(features)
     if not usable.any():
         raise InputError("No new sample has a usable value.")
-    new = copied(new) if copy else new
-    new.obsm[f"X_{key}"] = features
+    new = target(new, copy)
     if refit_order:
-        _reorder(new, key, fit, model, root, roots, notes)
+        _reorder(new, key, features, fit, model, root, roots, notes)
     else:
         placement = model.predict(features[usable])
-        store(new, key, fit, placement._replace(unfamiliar=placement.unfamiliar | strange[usable]), notes)
+        notes.append("The verdict and the topology are those of the fit, not of these samples.")
+        store(
+            new,
+            key,
+            features,
+            fit,
+            placement._replace(unfamiliar=placement.unfamiliar | strange[usable]),
+            notes,
+        )
     return new if copy else None
 
 
@@ -71,38 +78,46 @@ def reroot(
     """Order the samples from another root with the operator as it is, rewriting the keys of `pseudotime`."""
     fit = stored_fit(adata, key)
     roots = root_rows(adata, root, fit["transform"])
-    adata = copied(adata) if copy else adata
-    _reorder(adata, key, fit, GMN.from_state(fit["model"], device), root, roots, [])
+    adata = target(adata, copy)
+    _reorder(adata, key, adata.obsm[f"X_{key}"], fit, GMN.from_state(fit["model"], device), root, roots, [])
     return adata if copy else None
 
 
 def reverse(adata: AnnData, *, key: str = "gmn", copy: bool = False) -> AnnData | None:
     """Run the order backwards, in the keys of `pseudotime` and in the stored model."""
     fit = stored_fit(adata, key)
-    adata = copied(adata) if copy else adata
+    adata = target(adata, copy)
     model, features = GMN.from_state(fit["model"]), adata.obsm[f"X_{key}"]
     model.atlas_ = model.atlas_.reversed()
     fit["model"] = model.state()
     fit["params"] = {name: value for name, value in fit["params"].items() if name != "root"}
     placement = model.predict(features[usable_rows(features)])
     flagged = (adata.obs[f"{key}_flag"] == "unfamiliar").to_numpy()[usable_rows(features)]
-    store(adata, key, fit, placement._replace(unfamiliar=flagged), ["The order was reversed."])
+    store(adata, key, features, fit, placement._replace(unfamiliar=flagged), ["The order was reversed."])
     return adata if copy else None
 
 
 def _reorder(
     adata: AnnData,
     key: str,
+    features: np.ndarray,
     fit: dict,
     model: GMN,
     root: Root | None,
     roots: np.ndarray | None,
     notes: list[str],
 ) -> None:
-    features, rows = adata.obsm[f"X_{key}"], fitted_rows(adata, key)
+    rows = fitted_rows(adata, features)
     model = model.reorder(features[rows], among(roots, rows))
     params = {name: value for name, value in fit["params"].items() if name not in ("root", "time_key")}
-    fit |= describe(adata, key, model, rows) | {
+    fit |= describe(adata, model, rows) | {
         "params": params if root is None else params | {"root": as_param(root)}
     }
-    store(adata, key, fit, place_all(model, features, rows), notes + direction_notes(model, root is not None))
+    store(
+        adata,
+        key,
+        features,
+        fit,
+        place_all(model, features, rows),
+        notes + direction_notes(model, root is not None),
+    )

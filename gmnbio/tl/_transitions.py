@@ -8,7 +8,7 @@ from scipy.special import expit
 from gmnbio.chain import GMN
 from gmnbio.chain.orders import gap
 from gmnbio.ordered import Ordered
-from gmnbio.pp._source import copied
+from gmnbio.pp._source import target
 from gmnbio.tl._results import stored_fit
 
 # Odds of a step forwards against the same step backwards, at the usual step's length: e squared.
@@ -31,7 +31,7 @@ def transitions(
     """
     import scanpy as sc
 
-    adata = copied(adata) if copy else adata
+    adata = target(adata, copy)
     result, model = Ordered(adata, key), GMN.from_state(stored_fit(adata, key)["model"], "cpu")
     placed, name = result.placed, f"{key}_neighbors"
     graph = AnnData(model.states(adata.obsm[f"X_{key}"][placed]).numpy() @ model.atlas_.metric)

@@ -166,3 +166,59 @@ def test_batches_that_are_time_points_are_left_alone_and_named():
 def test_bad_input_names_its_cause(X, settings, cause):
     with pytest.raises(gb.InputError, match=cause):
         prepared(X, **settings)
+
+
+def as_table(X):
+    return ad.AnnData(X, uns={"gmn_input": {"kind": "table"}})
+
+
+@pytest.mark.parametrize(
+    ("values", "make"),
+    [
+        ("catalog", lambda rng: as_table(rng.lognormal(np.linspace(0, 8, 45), 0.3, (400, 45)))),
+        ("catalog", lambda rng: as_table(rng.normal(size=(400, 10)) * rng.lognormal(0, 3, 10))),
+        ("embedding", lambda rng: zscore(rng.normal(size=(2000, 30))) * 40 / np.arange(1, 31)),
+        ("qpcr", lambda rng: np.where(rng.random((99, 96)) < 0.003, 999, rng.integers(12, 30, (99, 96)))),
+        ("counts", lambda rng: np.where(rng.random((99, 20)) < 0.02, np.nan, rng.poisson(1.0, (99, 20)))),
+        ("counts", lambda rng: rng.poisson(rng.lognormal(5, 1, 20), (99, 20))),
+        ("spectra", lambda rng: 1e-30 * np.sin(np.outer(rng.random(60), np.linspace(0, 3, 90)))),
+    ],
+)
+def test_lookalikes_are_told_apart(values, make):
+    assert prepared(make(np.random.default_rng(0))).uns["gmn"]["transform"]["values"] == values
+
+
+def test_julian_dates_and_luminosities_keep_their_digits():
+    plain = np.random.default_rng(0).random((100, 3))
+    assert_same_shape(features(plain * [0.3, 1e41, 1e-40] + [2460000.1, 0, 0]), features(plain))
+
+
+@pytest.mark.parametrize("wild", [99.99, -999, 1e6])
+def test_one_wild_value_does_not_flatten_its_column(wild):
+    plain = np.random.default_rng(0).random((500, 2))
+    spoilt = plain.copy()
+    spoilt[0, 0] = wild
+    np.testing.assert_allclose(pdist(features(spoilt)[1:]), pdist(features(plain)[1:]), rtol=0.05)
+
+
+def test_masked_values_are_missing():
+    masked = np.ma.masked_greater(np.random.default_rng(0).random((50, 3)), 0.95)
+    np.testing.assert_allclose(features(masked), features(masked.filled(np.nan)), atol=1e-5)
+
+
+def test_equal_rows_get_equal_features_wherever_they_stand():
+    tpm = np.random.default_rng(0).lognormal(2, 2, (67, 999)).astype(np.float32)
+    found = features(np.vstack([tpm, tpm[::-1]]))
+    np.testing.assert_array_equal(found[:67], found[:66:-1])
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+def test_new_data_with_repeated_names_or_on_another_scale(counts):
+    names = [f"g{column // 2}" for column in range(counts.shape[1])]
+    fitted = prepared(ad.AnnData(var=pd.DataFrame(index=names), layers={"counts": counts}), layer="counts")
+    wider = ad.AnnData(np.c_[counts, counts[:, 0]], var=pd.DataFrame(index=[*names, "extra"]))
+    transform = fitted.uns["gmn"]["transform"]
+    np.testing.assert_allclose(project(wider, transform).features, fitted.obsm["X_gmn"], atol=1e-4)
+    wider.X = np.log1p(wider.X)
+    with pytest.raises(gb.InputError, match="look logged"):
+        project(wider, transform)

@@ -197,3 +197,18 @@ def test_a_result_of_format_1_still_opens():
     )
     with pytest.raises(gb.InputError, match="upgrade"):
         gb.tl.apply(stored, fitted=stored.uns["gmn"] | {"format_version": 2})
+
+
+def test_a_refused_call_leaves_the_earlier_fit_whole(fitted):
+    adata = fitted.copy()
+    adata.obs["day"] = 1
+    with pytest.raises(gb.InputError, match="two different"):
+        gb.tl.pseudotime(adata, time_key="day", values="log")
+    assert "model" in adata.uns["gmn"]
+    np.testing.assert_array_equal(adata.obsm["X_gmn"], fitted.obsm["X_gmn"])
+
+
+def test_features_are_prepared_again_once_genes_are_dropped(cells):
+    adata = gb.pp.prepare(cells, copy=True)[:, :60].copy()
+    gb.tl.pseudotime(adata, method="nearest")
+    assert len(adata.uns["gmn"]["transform"]["feature_names"]) == 60
