@@ -66,8 +66,8 @@ class Ballot:
         self.metrics.append(metric)
         decoders, sizes, views = self.design.decoders, SIZES, self.design.views
         if self.closed:
-            # A loop cannot be unrolled.
-            decoders, sizes, views = ("tour",), SIZES[1:], ("straight",)
+            # A loop cannot be unrolled, so it is viewed straight twice over.
+            decoders, sizes, views = ("tour",), SIZES[1:], ("straight",) * len(views)
         for view in views:
             samples = self.samples @ metric
             if view == "unrolled":

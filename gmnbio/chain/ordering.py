@@ -112,7 +112,7 @@ class Problem:
         return Ordering(order, topology, lineage, intervals.margins(deviations, shifts, generator), metrics)
 
     def _goes_round(self, root: Tensor) -> bool:
-        tours = Ballot(self.samples, root, True, self.design, self.seed)
+        tours = Ballot(self.samples, root, True, Design(views=("straight",)), self.seed)
         tours.vote(torch.eye(self.samples.shape[1], device=root.device))
         return is_cycle(self.samples, mean_order(tours.draws(), True)[0])
 

@@ -16,6 +16,8 @@ MIN_WAIST, MAX_CHORDS, MAX_RADIAL_SPREAD = 0.22, 0.02, 0.3
 N_STATES, N_DRAWS = 24, 7
 # A branch holds at least this many samples, and this share of them.
 MIN_BRANCH, MIN_BRANCH_SHARE = 8, 0.03
+# The share of a twig, at its far end, that is compared with its peers.
+TIP_SHARE = 0.35
 # The space between two branches holds at most this share of what the thinner of them does.
 MAX_VALLEY = 0.45
 # Damaged samples also lie apart, but scattered this many times more widely than a real branch.
@@ -93,8 +95,8 @@ def _prune(
 
 
 def _parted(samples: np.ndarray, order: np.ndarray, twig: np.ndarray, rest: np.ndarray) -> bool:
-    """Whether a valley lies between the twig's later half and the other samples of the same age."""
-    late = twig & (order >= np.median(order[twig]))
+    """Whether a valley lies between the twig's tip and the other samples of the same age."""
+    late = twig & (order >= np.quantile(order[twig], 1 - TIP_SHARE))
     peers = rest & (order >= order[late].min()) & (order <= order[late].max())
     if peers.sum() < MIN_BRANCH:
         # The other lineages may have ended by then, so compare where both are present.
@@ -109,7 +111,6 @@ def _parted(samples: np.ndarray, order: np.ndarray, twig: np.ndarray, rest: np.n
     ]
     if scatter[0] > MAX_SCATTER * scatter[1]:
         return False
-    window = (order >= order[late].min()) & (order <= order[late].max()) | peers
-    along = (samples[window] - near) @ (far - near) / max((far - near) @ (far - near), 1e-12)
+    along = (samples[late | peers] - near) @ (far - near) / max((far - near) @ (far - near), 1e-12)
     here, between, there = np.histogram(along, [-0.2, 0.2, 0.3, 0.7, 0.8, 1.2])[0][::2]
     return bool(between + 1 <= MAX_VALLEY * min(here, there))
