@@ -21,7 +21,7 @@ def pretrained(
     key_added: str = "X_pretrained",
     copy: bool = False,
 ) -> AnnData | None:
-    """Describe each image by a pretrained DINOv2 encoder. Needs ``pip install "gmnbio[pretrained]"``.
+    """Describe each image by a pretrained DINOv2 encoder. Needs the ``pretrained`` extra.
 
     Parameters
     ----------
@@ -50,7 +50,7 @@ def pretrained(
         from transformers import Dinov2Model
     except ImportError as error:
         raise InputError(
-            'The pretrained encoder is not installed; run pip install "gmnbio[pretrained]".'
+            'The pretrained encoder is not installed; in the repository, run pip install ".[pretrained]".'
         ) from error
     where = resolve_device(device)
     stacks = image_blocks(adata, BATCH, "Encoding")
