@@ -23,6 +23,11 @@ _NOT_A_QUANTITY = re.compile(r"0\d+|\d{16,}|[-+]?\d\d? \d\d( \d\d)?(\.\d*)?|\d+\
 _MANY = 200
 
 
+def is_text(dtype: object) -> bool:
+    """Text is held as objects by pandas 2, and has a type of its own in pandas 3."""
+    return dtype == "object" or isinstance(dtype, pd.StringDtype)
+
+
 def numbers(table: Table, name: str) -> pd.Series:
     """The column as numbers, or an error that names the first cell that is none."""
     column = table.frame[name]
@@ -65,7 +70,7 @@ def find_ids(table: Table, id_column: str | None) -> str | None:
         return first
     likely = [name for name in edges if names.ID.fullmatch(name) or name in table.labels]
     if (
-        frame[first].dtype == object
+        is_text(frame[first].dtype)
         and not names.ANNOTATION.fullmatch(first)
         and not mostly_numbers(frame[first])
     ):
@@ -99,7 +104,7 @@ def measurements(table: Table, aside: Collection[str]) -> list[str]:
             continue
         if dtype.kind in "fiu":
             found.append(name)
-        elif dtype == "object" and mostly_numbers(frame[name]):
+        elif is_text(dtype) and mostly_numbers(frame[name]):
             frame[name] = numbers(table, name)
             found.append(name)
     if len(found) > _MANY:

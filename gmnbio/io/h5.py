@@ -92,7 +92,8 @@ def write_h5ad(adata: AnnData, path: Path) -> None:
             part = getattr(adata, name)
             write_elem(file, name, _storable(part) if isinstance(part, pd.DataFrame) else dict(part))
         for name in ON_DISK:
-            matrices = getattr(adata, name)
+            # From 0.13, anndata lists X among the layers, under None.
+            matrices = {key: value for key, value in getattr(adata, name).items() if key is not None}
             if name not in file:
                 write_elem(file, name, {})
             for key in set(file[name]) - set(matrices):
@@ -109,7 +110,7 @@ def _storable(frame: pd.DataFrame) -> pd.DataFrame:
     clashing = [name for name, parts in paths.items() if parts[0] in frame or "" in parts]
     frame = frame.rename(columns={name: name.replace("/", "\N{DIVISION SLASH}") for name in clashing})
     for name, column in frame.items():
-        if column.dtype.kind in "OMm" and column.dtype != "category":
+        if column.dtype.kind in "OMm" and str(column.dtype) not in ("category", "str"):
             content = pd.api.types.infer_dtype(column, skipna=False)
             if column.dtype != object or content != "string":
                 frame[name] = column.astype(str).where(column.notna()).astype(object).astype("category")

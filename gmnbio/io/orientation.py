@@ -6,7 +6,7 @@ import pandas as pd
 
 from gmnbio.errors import InputError
 from gmnbio.io import names
-from gmnbio.io.columns import NARROW, as_ids, mostly_numbers, numbers
+from gmnbio.io.columns import NARROW, as_ids, is_text, mostly_numbers, numbers
 from gmnbio.io.text import Table
 
 # What gene tables carry beside their cells, in featureCounts' output for one.
@@ -24,7 +24,7 @@ def samples_are_columns(
     columns = frame.columns.drop(heading)
     if names.WAVELENGTH_HEADING.fullmatch(heading) and len(frame) >= names.MIN_SPECTRUM:
         return len(columns) > 4  # One spectrum's own columns are few: flux, error, sky and mask.
-    if not ids and frame[heading].dtype != object:
+    if not ids and not is_text(frame[heading].dtype):
         return False
     rows = frame[heading].to_numpy()
     across, down = columns.isin(known_ids).mean(), frame[heading].iloc[:1000].isin(known_ids).mean()
@@ -40,7 +40,7 @@ def samples_are_columns(
         return True
     numbered = str(rows[0]) in ("0", "1") and str(rows[-1]) == str(int(rows[0]) + len(rows) - 1)
     names_samples = numbered or (heading != names.UNNAMED and names.ID.fullmatch(heading))
-    annotated = any(map(names.TRUTH_OR_TIME.fullmatch, columns)) or (frame.dtypes[columns] == "object").any()
+    annotated = any(map(names.TRUTH_OR_TIME.fullmatch, columns)) or any(map(is_text, frame.dtypes[columns]))
     if len(columns) <= NARROW or (not for_rows and (names_samples or annotated)):
         return False
     raise InputError(

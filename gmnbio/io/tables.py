@@ -89,7 +89,9 @@ def _operand(table: Table, spelling: str) -> pd.Series:
     name = names.Finder(table.frame.columns).require(spelling, "`derived`")
     column = table.frame[name]
     return (
-        columns.numbers(table, name) if column.dtype == object and columns.mostly_numbers(column) else column
+        columns.numbers(table, name)
+        if columns.is_text(column.dtype) and columns.mostly_numbers(column)
+        else column
     )
 
 

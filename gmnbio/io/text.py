@@ -143,7 +143,7 @@ def _cells(path: Path, body: _Body, layout: Layout, verbatim: list[int]) -> pd.D
                 names=range(len(layout.columns)),
                 index_col=False,
                 converters=dict.fromkeys(verbatim, str.strip),
-                na_values=MISSING,
+                na_values=dict.fromkeys(set(range(len(layout.columns))) - set(verbatim), MISSING),
                 keep_default_na=False,
                 decimal=layout.decimal,
                 skipinitialspace=True,

@@ -42,11 +42,12 @@ class Source:
 
 def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
     kind, values = adata.uns.get("gmn_input", {}).get("kind", "cells"), ""
+    layers = [name for name in adata.layers if name is not None]
     if layer is not None and use_rep not in (None, "X"):
         raise InputError("Give either `layer` or `use_rep`, not both.")
     if layer is not None:
         if layer not in adata.layers:
-            raise InputError(f"There is no layer {layer!r}; the layers are {list(adata.layers)}.")
+            raise InputError(f"There is no layer {layer!r}; the layers are {layers}.")
         matrix, var = adata.layers[layer], adata.var
     elif use_rep in (None, "X"):
         matrix, var = adata.X, adata.var
@@ -61,8 +62,7 @@ def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
     columns = np.flatnonzero(var.get("gmn_feature", np.ones(len(var))))
     if matrix is None or not len(columns):
         raise InputError(
-            f"X holds no values; set `layer` to one of {list(adata.layers)} "
-            f"or `use_rep` to one of {list(adata.obsm)}."
+            f"X holds no values; set `layer` to one of {layers} or `use_rep` to one of {list(adata.obsm)}."
         )
     own = use_rep in (None, "X")
     errors = adata.layers.get("gmn_error") if own and layer is None else None

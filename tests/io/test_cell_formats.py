@@ -60,7 +60,14 @@ def test_every_format_gives_the_same_cells(tmp_path, counts, name):
     counts = counts.rename(columns={"NAN": "Nans"}) if name.endswith("xlsx") else counts
     WRITERS[name](counts, tmp_path / name)
     adata = gb.read(tmp_path / name)
-    pd.testing.assert_frame_equal(adata.to_df(), counts, check_dtype=False, check_names=False)
+    pd.testing.assert_frame_equal(
+        adata.to_df(),
+        counts,
+        check_dtype=False,
+        check_names=False,
+        check_index_type=False,
+        check_column_type=False,
+    )
     assert adata.uns["gmn_input"]["kind"] == "cells"
 
 
