@@ -53,9 +53,9 @@ class Problem:
         """Order the samples from the earliest known ones, then learn from all the known times."""
         time = self.time
         assert time is not None
-        earliest = (time == time.nan_to_num(torch.inf).min()).nonzero()[:MAX_ROOTS, 0]
+        root = _start_for(self.samples, time, stream(self.seed, "start")) if self.root is None else self.root
         # Times do not wrap, so a loop is cut open unless it was asked for.
-        start = replace(self, root=earliest if self.root is None else self.root, may_close=False)
+        start = replace(self, root=root, may_close=False)
         unaided = start.solve(learner, checkpoint)
         learned = self.samples @ blend(unaided.metrics)
         return replace(
@@ -128,6 +128,23 @@ def an_end(samples: Tensor, generator: torch.Generator) -> Tensor:
     along = unrolled(samples, generator)[:, 0]
     along = along * (along * samples[:, 0]).sum().sign()
     return along.argsort()[: max(int(END_SHARE * len(samples)), 1)]
+
+
+def _start_for(samples: Tensor, time: Tensor, generator: torch.Generator) -> Tensor:
+    """The earliest known samples, or an end of the structure if the known times rise as well from there.
+
+    With few known times, the earliest of them may lie well past the start.
+    """
+    view, known = unrolled(samples, generator), ~time.isnan()
+    along, count = view[:, 0].argsort(), max(int(END_SHARE * len(samples)), 1)
+    earliest = (time == time[known].min()).nonzero()[:MAX_ROOTS, 0]
+    later = (time[known][:, None] - time[known]).sign()
+
+    def agreement(root: Tensor) -> float:
+        away = (view[known] - view[root].mean(0)).norm(dim=1)
+        return float((later * (away[:, None] - away).sign()).sum() / later.abs().sum())
+
+    return max(along[:count], along[-count:], earliest, key=agreement)
 
 
 def blend(metrics: Tensor) -> Tensor:

@@ -119,6 +119,12 @@ def test_known_times_set_the_direction_and_are_never_contradicted(margin):
     assert misordered(known[:30], found[:30]) == 0
 
 
+def test_samples_before_the_earliest_known_time_still_come_first():
+    X, time, _ = curve("horseshoe")
+    known = np.where((np.arange(len(X)) < 25) & (time > 0.5), time, np.nan)
+    assert misordered(time, GMN(design=Design(rounds=())).fit(X, time=known).pseudotime_) < 10
+
+
 def test_many_samples_with_repeats_and_a_gap():
     X, time, _ = curve("line", 5000, noise=0.05)
     X[time > 0.5, 0] += 4
