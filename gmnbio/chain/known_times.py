@@ -1,7 +1,8 @@
 """Learning the score of an order from the samples whose times are known.
 
 An order scores the sum of f(sample) times the sample's rank, so the best order is f sorted, and the order
-that most violates the margin is f less the true rank, sorted. f is a sum of kernels on the known samples.
+that most violates the margin is f less the true rank, sorted. f is the unaided order plus
+kernels on the known samples.
 """
 
 import torch
@@ -28,14 +29,14 @@ def learn(samples: Tensor, learned: Tensor, order: Tensor, time: Tensor, margin:
     kernel = sum(_similarity(view, known) for view in views) + 12 * torch.outer(
         order - 0.5, order[known] - 0.5
     )
-    first = _fit(kernel + _similarity(learned, known), known, time[known], margin)
+    first = _fit(kernel + _similarity(learned, known), order, time, margin)
     # Knowing roughly when every sample is shows which directions have nothing to do with time.
     basis = smoother(ranks(first), N_KNOTS, closed=False)
     residuals = samples - basis @ torch.linalg.solve(
         basis.T @ basis + 1e-3 * torch.eye(N_KNOTS).to(basis), basis.T @ samples
     )
     informed = samples @ whitening(residuals.T @ residuals, SHRINKAGE)
-    score = first + _fit(kernel + _similarity(informed, known), known, time[known], margin)
+    score = first + _fit(kernel + _similarity(informed, known), order, time, margin)
     score = ranks(score + _smoothed(score, informed))
     # The known samples share out their own places again, so that none contradicts its time.
     by_time = (time[known].double() + score[known]).argsort()
@@ -43,22 +44,25 @@ def learn(samples: Tensor, learned: Tensor, order: Tensor, time: Tensor, margin:
     return score
 
 
-def _fit(kernel: Tensor, known: Tensor, time: Tensor, margin: float) -> Tensor:
-    """Averaged, preconditioned subgradient steps on the structured hinge loss."""
-    among, truth = kernel[known].double(), ranks(time).double()
+def _fit(kernel: Tensor, order: Tensor, time: Tensor, margin: float) -> Tensor:
+    """A correction to `order`, by averaged, preconditioned subgradient steps on the structured hinge loss.
+
+    The known samples keep the stretch of `order` that they span, so far from them it stands as it was.
+    """
+    known = ~time.isnan()
+    time, among, prior = time[known], kernel[known].double(), order[known].double()
+    span = (12**0.5 * prior.std()).clamp(1 / len(order), 1)
+    truth = prior.mean() + span * (ranks(time) - 0.5)
     preconditioner = torch.linalg.inv(among + PENALTY * torch.eye(len(time)).to(among))
-    weights = preconditioner @ (truth - 0.5)
+    weights = preconditioner @ (truth - prior)
     total = torch.zeros_like(weights)
     for step in range(STEPS):
-        violation = among @ weights - margin * truth
+        violator = ranks(prior + among @ weights - margin * truth).double()
         # Any order of samples that share a time is true, so the true order follows the violator there.
-        violator = ranks(violation).double()
-        right = ranks(time + violator)
-        weights = weights + preconditioner @ (right - violator - margin * PENALTY * weights) / (
-            2 * (step + 2) ** 0.5
-        )
+        gradient = span * (ranks(time + violator) - violator) - margin * PENALTY * weights
+        weights = weights + preconditioner @ gradient / (2 * (step + 2) ** 0.5)
         total += weights * (step >= STEPS // 2)
-    return kernel @ total.float()
+    return order + kernel @ total.float() / (STEPS // 2)
 
 
 def _similarity(view: Tensor, known: Tensor) -> Tensor:

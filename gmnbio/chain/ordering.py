@@ -144,7 +144,9 @@ def _start_for(samples: Tensor, time: Tensor, generator: torch.Generator) -> Ten
         away = (view[known] - view[root].mean(0)).norm(dim=1)
         return float((later * (away[:, None] - away).sign()).sum() / later.abs().sum())
 
-    return max(along[:count], along[-count:], earliest, key=agreement)
+    end = max(along[:count], along[-count:], key=agreement)
+    # The earliest sample is bound to agree with itself, which is worth about this much.
+    return earliest if agreement(earliest) > agreement(end) + 2 / len(later) else end
 
 
 def blend(metrics: Tensor) -> Tensor:
