@@ -1,5 +1,8 @@
 """Where the engine runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from gmnbio.errors import InputError
@@ -16,3 +19,14 @@ def resolve_device(name: str) -> torch.device:
             "install a CUDA build of torch or choose device 'cpu'."
         )
     return torch.device("cuda" if usable else "cpu")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For thousands of small steps, where threads gain little and, on a busy machine, lose much."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

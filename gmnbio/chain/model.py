@@ -13,7 +13,7 @@ from torch import Tensor
 from gmnbio.chain import checks, intervals, reference
 from gmnbio.chain.atlas import Atlas, Placement
 from gmnbio.chain.consensus import Checkpoint, Design
-from gmnbio.chain.device import resolve_device
+from gmnbio.chain.device import one_thread, resolve_device
 from gmnbio.chain.frame import Frame
 from gmnbio.chain.greedy import given_path, single_path
 from gmnbio.chain.learning import Learner
@@ -171,20 +171,21 @@ class GMN:
         samples, roots = distinct[chosen], None
         if root is not None:
             roots = reference.stand_ins(distinct[same[checks.rows(root, len(X))]], samples)
-        verdict = judge(samples, stream(self.seed, "verdict")) if self.method == "consensus" else UNTESTED
-        problem = Problem(
-            samples,
-            roots,
-            None if known is None else known[chosen],
-            self.topology,
-            verdict.structure,
-            self.design,
-            self.sampler,
-            self.seed,
-        )
-        axes = self._tensor(self.frame_.axes) if self.likelihood == "bernoulli" else None
-        learner = Learner(self.operator_, self.states(X[rows]), axes)
-        ordering = solve(problem, learner)
+        with one_thread():
+            verdict = judge(samples, stream(self.seed, "verdict")) if self.method == "consensus" else UNTESTED
+            problem = Problem(
+                samples,
+                roots,
+                None if known is None else known[chosen],
+                self.topology,
+                verdict.structure,
+                self.design,
+                self.sampler,
+                self.seed,
+            )
+            axes = self._tensor(self.frame_.axes) if self.likelihood == "bernoulli" else None
+            learner = Learner(self.operator_, self.states(X[rows]), axes)
+            ordering = solve(problem, learner)
 
         self.topology_, self.metrics_ = ordering.topology, ordering.metrics.cpu().numpy()
         self.verdict_, self.p_value_ = verdict.verdict, verdict.p_value

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gmnbio.chain.device import one_thread
 from gmnbio.chain.learning import Learner
 from gmnbio.chain.operator import Operator
 from gmnbio.chain.training import seeded, stream
@@ -21,7 +22,8 @@ def stepping_operator(states: Tensor, order: Tensor, closed: bool, likelihood: s
     with seeded(seed):
         operator = Operator(states.shape[1], likelihood).to(states.device)
     learner = Learner(operator, states)
-    learner.train(learner.along(order, 1 + int(STRIDE * len(order)), closed, generator), generator, STEPS)
+    with one_thread():
+        learner.train(learner.along(order, 1 + int(STRIDE * len(order)), closed, generator), generator, STEPS)
     return operator
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -57,6 +58,13 @@ def test_the_result_depends_on_neither_run_nor_row_order_nor_global_randomness(h
     again = GMN().fit(X[shuffled], time[shuffled].argmin())
     np.testing.assert_array_equal(again.pseudotime_, model.pseudotime_[shuffled])
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_the_rounds_run_on_one_thread_and_leave_the_limit_as_it_was(horseshoe):
+    seen, before = [], torch.get_num_threads()
+    spy = SimpleNamespace(load=lambda: None, save=lambda _: seen.append(torch.get_num_threads()))
+    GMN(design=Design(rounds=("order",))).fit(horseshoe[0], 0, checkpoint=spy)
+    assert (seen, torch.get_num_threads()) == ([1], before)
 
 
 def test_a_stored_model_places_old_samples_exactly_and_new_ones_well(horseshoe):
