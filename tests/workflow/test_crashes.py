@@ -104,7 +104,7 @@ def test_a_full_disk_gives_one_line_and_no_file(make_folder, small_disk):
     before = set(folder.path.iterdir())
     command = [Path(sys.executable).with_name("gmnbio"), "order", "arc.csv", "--method=nearest"]
     done = subprocess.run(
-        [*small_disk(24), *command, "-o", "small.tsv", "-o", "large.h5ad"],
+        [*small_disk(80), *command, "-o", "small.tsv", "-o", "large.h5ad"],
         cwd=folder.path,
         capture_output=True,
         text=True,
