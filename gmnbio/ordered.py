@@ -27,6 +27,11 @@ def subsample(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(rows)[:most])
 
 
+def feature_columns(var: pd.DataFrame) -> np.ndarray:
+    """Positions of the columns that are open to a fit."""
+    return np.flatnonzero(var.get("gmn_feature", np.ones(len(var))))
+
+
 class Ordered:
     """The result stored under ``key`` in ``adata``."""
 
@@ -54,7 +59,7 @@ class Ordered:
     @property
     def features(self) -> np.ndarray:
         """Positions of the columns that were open to the fit."""
-        return np.flatnonzero(self.adata.var.get("gmn_feature", np.ones(self.adata.n_vars)))
+        return feature_columns(self.adata.var)
 
     @property
     def kept(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from gmnbio.errors import InputError, listed
+from gmnbio.ordered import feature_columns
 from gmnbio.pp._rows import Block
 
 
@@ -59,7 +60,7 @@ def source_of(adata: AnnData, layer: str | None, use_rep: str | None) -> Source:
         var = pd.DataFrame(index=[f"{use_rep}_{column + 1}" for column in range(matrix.shape[1])])
     else:
         raise InputError(f"There is no representation {use_rep!r}; obsm holds {list(adata.obsm)}.")
-    columns = np.flatnonzero(var.get("gmn_feature", np.ones(len(var))))
+    columns = feature_columns(var)
     if matrix is None or not len(columns):
         raise InputError(
             f"X holds no values; set `layer` to one of {layers} or `use_rep` to one of {list(adata.obsm)}."

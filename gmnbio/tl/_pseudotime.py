@@ -9,6 +9,7 @@ from anndata import AnnData
 from gmnbio.chain import GMN
 from gmnbio.chain.checks import one_of
 from gmnbio.chain.model import METHODS
+from gmnbio.ordered import feature_columns
 from gmnbio.pp._prepare import fit_features
 from gmnbio.pp._source import column, target
 from gmnbio.times import as_time
@@ -118,7 +119,7 @@ def _is_prepared(adata: AnnData, key: str, use_rep: str | None, batch_key: str |
         return False
     transform = fit["transform"]
     if use_rep is None and adata.n_vars and "use_rep" not in transform:
-        columns = adata.var_names[np.flatnonzero(adata.var.get("gmn_feature", np.ones(adata.n_vars)))]
+        columns = adata.var_names[feature_columns(adata.var)]
         if not np.array_equal(columns, transform["feature_names"]):
             return False
     asked = use_rep or fit.get("params", {"use_rep": own}).get("use_rep")
