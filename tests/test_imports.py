@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "evaluation": {*LEAVES, "tl", "chain"},
     "pl": {*LEAVES, "io", "pp", "stats", "courses"},
     "report": {*LEAVES, "io", "pp", "tl", "pl"},
-    "pipeline": {*LEAVES, "io", "pp", "chain", "tl", "evaluation", "report", "the whole package"},
+    "pipeline": {"courses", *LEAVES, "io", "pp", "chain", "tl", "evaluation", "report", "the whole package"},
     "project": {*LEAVES, "pipeline", "the whole package"},
     "cli": {*LEAVES, "pipeline", "project", "evaluation", "report", "the whole package"},
 }
