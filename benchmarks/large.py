@@ -27,6 +27,12 @@ def sample_ids(n: int) -> list[str]:
     return [f"s{row:08d}" for row in range(n)]
 
 
+def last_cells(n: int, seed: int = 0) -> list[str]:
+    """The end of each lineage of the tree, whose two lineages take the rows by turns."""
+    times, ids = true_times(n, seed), sample_ids(n)
+    return [ids[way + 2 * times[way::2].argmax()] for way in range(2)]
+
+
 def write_cells(
     path: Path,
     n: int,

@@ -1,6 +1,7 @@
 """The time and memory that a command takes, and inputs that are kept between runs."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,13 +12,14 @@ from typing import NamedTuple
 GMNBIO = Path(sys.executable).with_name("gmnbio")
 # The unit of ru_maxrss.
 PEAK_UNIT_GB = (1 if sys.platform == "darwin" else 1024) / 1e9
+MESSAGE_LINES = 30
 # A child's peak memory starts from its parent's, so commands are started by this small process.
 METER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+print(status, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
@@ -30,8 +32,13 @@ class Cost(NamedTuple):
 def measure(*command: object, **environment: str) -> Cost:
     """Run a command. The CPU time is that of all its processes, and the memory that of the largest."""
     arguments = [sys.executable, "-c", METER, *map(str, command)]
-    printed = subprocess.check_output(arguments, env=os.environ | environment)
-    seconds, cpu_seconds, peak = map(float, printed.split())
+    metered = subprocess.run(arguments, env=os.environ | environment, capture_output=True, text=True)
+    status, *used = metered.stdout.split() or ["1"]
+    if status != "0":
+        # A status of -9 and no message is the system's kill, for want of memory.
+        said = "\n".join(metered.stderr.splitlines()[-MESSAGE_LINES:])
+        raise RuntimeError(f"{shlex.join(arguments[3:])} failed with status {status}:\n{said}")
+    seconds, cpu_seconds, peak = map(float, used)
     return Cost(seconds, cpu_seconds, peak * PEAK_UNIT_GB)
 
 

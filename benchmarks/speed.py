@@ -81,6 +81,7 @@ class Bench:
         if program in PEERS:
             script, key = PEERS[program]
             command = [sys.executable, "-m", script, source, ROOT, target]
+            command += large.last_cells(self.size(n)) if program == "Palantir" else []
         else:
             root = ROOT + ".png" * source.is_dir()
             command, key = [GMNBIO, "order", source, "-o", target, "--root", root], "gmn_pseudotime"

@@ -84,6 +84,11 @@ def test_memory_is_the_commands_own():
     assert 0.2 < cost.gigabytes < 0.3 < ballast.nbytes / 1e9
 
 
+def test_a_failed_command_is_reported_in_its_own_words():
+    with pytest.raises(RuntimeError, match=r"(?s)status 1:.*ZeroDivisionError"):
+        speed.measure(sys.executable, "-c", "1 / 0")
+
+
 @pytest.mark.slow
 def test_accuracy_scores_gmnbio_and_its_peers(tmp_path, capsys):
     accuracy.main([EXAMPLES, "--names", "^line", "-o", str(tmp_path / "scores.tsv")])
