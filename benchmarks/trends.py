@@ -19,11 +19,11 @@ from benchmarks.studies import Study, blurred, study, true_order
 from benchmarks.tables import print_table
 from gmnbio.courses import Courses
 from gmnbio.ordered import Ordered
-from gmnbio.stats import trends as engine
 from gmnbio.stats.conditions import fate_p_value, progression_p_value
 from gmnbio.stats.held_out import as_fitted
 from gmnbio.stats.replicates import Units
 from gmnbio.stats.scores import simes
+from gmnbio.stats.trends import trend_p_values
 
 LEVEL = 0.05
 
@@ -85,7 +85,7 @@ def null_p_values(adata: AnnData, seed: int) -> tuple[np.ndarray, np.ndarray]:
     gb.tl.pseudotime(adata, train_steps=0, seed=seed)
     table, courses = gb.tl.trends(adata), Courses(Ordered(adata))
     samples, null = courses.samples(courses.rows), np.flatnonzero(adata.var_names.str.startswith("null"))
-    circular = [trend.p_value[null] for trend in engine.trends(samples, [as_fitted(samples)])]
+    circular = [p_values[null] for p_values in trend_p_values(samples, [as_fitted(samples)])]
     return table["p_value"][table["feature"].str.startswith("null")].to_numpy(), np.concatenate(circular)
 
 

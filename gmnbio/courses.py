@@ -1,12 +1,15 @@
 """The features of an ordered AnnData as the statistics take them, for the analyses and their figures."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse, stats
 
 from gmnbio.errors import InputError
@@ -26,8 +29,29 @@ logger = logging.getLogger("gmnbio")
 
 # Beyond this many samples a test finds only changes too small to matter. The values bound the memory.
 MOST_SAMPLES, FEWEST_SAMPLES, MOST_VALUES = 20_000, 2_000, 30_000_000
+# One or two lineages, without conditions to tell apart, need no more than this.
+MOST_ON_A_FORK = 10_000
 MOST_INFORMATIVE = 2000
 MOST_GROUPS = 50
+
+_shared: ContextVar[dict[tuple[int, str, str | None], "Courses"]] = ContextVar("shared")
+
+
+@contextmanager
+def shared() -> Iterator[None]:
+    """Let the analyses within read and prepare each order's values once. No order or value may change."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def courses_of(adata: AnnData, key: str, layer: str | None) -> "Courses":
+    known, name = _shared.get({}), (id(adata), key, layer)
+    if name not in known:
+        known[name] = Courses(Ordered(adata, key), layer)
+    return known[name]
 
 
 class Courses:
@@ -51,6 +75,7 @@ class Courses:
         self.fates, self.time = fates.to_numpy(np.float32)[:, reached], order.time
         self.cyclic = order.cyclic
         self.shares = self.fates[self.rows].mean(0)
+        self._tested: dict[str | None, tuple[Samples, list[Fold]]] = {}
 
     @cached_property
     def names(self) -> dict[str, np.ndarray]:
@@ -93,6 +118,8 @@ class Courses:
         """As many of `rows` as are worth reading. Rare lineages and small `strata` keep theirs."""
         rows = self.rows if rows is None else rows
         most = int(np.clip(MOST_VALUES / self._row_values, FEWEST_SAMPLES, MOST_SAMPLES))
+        if strata is None:
+            most = min(most, MOST_ON_A_FORK * max(len(self.lineages), 2) // 2)
         if len(rows) <= most:
             return rows
         claim = self.fates[rows] @ (1 / self.shares)
@@ -153,7 +180,14 @@ class Courses:
             self.cyclic,
         )
 
-    def folds(self, samples: Samples) -> list[Fold]:
+    def tested(self, batch_key: str | None = None) -> tuple[Samples, list[Fold]]:
+        """The samples that are tested along and between lineages, and their folds."""
+        if batch_key not in self._tested:
+            samples = self.samples(rows := self.draw(), effects=self.effects(rows, batch_key).values())
+            self._tested[batch_key] = samples, self._folds(samples)
+        return self._tested[batch_key]
+
+    def _folds(self, samples: Samples) -> list[Fold]:
         """The samples' times and fates, as each fold's features had no say in them."""
         informative = self._informative(samples.values)
         place = None

@@ -44,11 +44,14 @@ def run_where_it_applies(name: str, adata: "AnnData", chosen: Chosen) -> Any:
 
 def run_with_order(adata: "AnnData", chosen: Chosen, *, report: bool) -> None:
     """Run the analyses that a choice asks for and, for a report, those that it shows."""
+    from gmnbio.courses import shared
+
     # They describe the matrix that was ordered, whichever that was.
     chosen = settings.given(chosen, settings.of("analyse"))
-    for name, analysis in ANALYSES.items():
-        if settings.asks_for(chosen, name) or (report and analysis.shown and not analysis.required):
-            run_where_it_applies(name, adata, chosen)
+    with shared():
+        for name, analysis in ANALYSES.items():
+            if settings.asks_for(chosen, name) or (report and analysis.shown and not analysis.required):
+                run_where_it_applies(name, adata, chosen)
 
 
 def p_values(name: str, adata: "AnnData") -> dict[str, float]:
@@ -86,12 +89,15 @@ def run_rule(
     import pandas as pd
     from anndata import AnnData
 
-    adata = take_up(ordered, after)
-    names = settings.run_by(rule)
-    for name in names:
+    from gmnbio.courses import shared
+
+    adata, names = take_up(ordered, after), settings.run_by(rule)
+    with shared():
+        results = {name: run_where_it_applies(name, adata, chosen) for name in names}
+    for name, result in results.items():
         files = [folder / file for file in settings.files_of(name)]
         parts = ANALYSES[name].parts
-        save(run_where_it_applies(name, adata, chosen), adata, files[: len(files) - len(parts)])
+        save(result, adata, files[: len(files) - len(parts)])
         tests = pd.DataFrame(p_values(name, adata).items(), columns=["test", "p_value"])
         stored = {"tests": tests, **adata.uns.get(f"gmn_{name}", {})}
         for part, file in zip(parts, files[len(files) - len(parts) :], strict=True):

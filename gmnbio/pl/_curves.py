@@ -20,8 +20,8 @@ from gmnbio.pl._canvas import Save, canvas
 from gmnbio.pl._trends import name_branch, shown_names, strongest, to_range
 from gmnbio.pl.style import FAINT, MOST_DOTS, group_colours, label, lineage_colours, time_label
 from gmnbio.stats.bands import Band, band, replicated_band
-from gmnbio.stats.columns import as_dense
 from gmnbio.stats.curves import GRID
+from gmnbio.stats.regression import as_dense
 from gmnbio.stats.samples import members, told_apart
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gmnbio.stats.bases import SAMPLES_A_WAVE, estimator_of, hats, ranks, tree_basis
-from gmnbio.stats.columns import as_dense, by_columns, centre, residuals
+from gmnbio.stats.regression import ROUNDING, as_dense, coefficients, means, squares
 from gmnbio.stats.replicates import Units, group_p_values
 from gmnbio.stats.samples import Samples, members
 from gmnbio.stats.scores import simes
@@ -73,8 +73,15 @@ class _Fit:
     def __matmul__(self, block: np.ndarray) -> np.ndarray:
         return self._estimator @ (self.design.T @ block)
 
-    def left(self, block: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
-        return residuals(block, missing, self.design, self)
+    def left(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients of a centred block, and what they leave of it; zero where a value is missing."""
+        fit = coefficients(block, self.design, self)
+        left = self.design @ -fit
+        explained = squares(left)
+        left += block
+        left[np.isnan(left)] = 0
+        left[:, squares(left) <= ROUNDING * explained] = 0
+        return fit, left
 
 
 def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
@@ -93,37 +100,35 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
         for time in moved
     )
     weights = samples.weights() > 0
-    families = [_windows(samples.time, np.ones((len(unit), 1), bool))]
-    families += [_windows(samples.time, weights)] if weights.shape[1] > 1 else []
-    slopes = [
-        np.array([(ahead - behind).T @ rows / max(rows.sum(), 1) for rows in family]) for family in families
-    ]
+    spans = _windows(samples.time, np.ones((len(unit), 1), bool))
+    spans += _windows(samples.time, weights) if weights.shape[1] > 1 else []
+    slopes = np.array([(ahead - behind).T @ rows / max(rows.sum(), 1) for rows in spans])
+    windows = [member @ sparse.diags(rows.astype(float)) for rows in spans]
     mean = np.asarray(basis.mean(0))
     scatter = (basis.T @ basis).toarray() / len(unit) - mean.T @ mean
     apart = separation(basis, units.group[unit])
 
-    values = by_columns(samples.values)
-    level = np.nan_to_num(np.asarray(values.mean(0)).ravel())
+    values, level = samples.values, means(samples.values)
     p_values, offsets = np.ones(len(level)), np.zeros((len(sizes), len(level)))
     for columns in np.array_split(np.argsort(level, kind="stable"), max(len(level) // STRATUM, 1)):
-        block = as_dense(values[:, columns]).astype(float, order="C")
-        exposure = samples.exposure(block, columns)
-        missing = centre(block)[1]
-        coefficients = (shared @ block)[: basis.shape[1]]
-        causes = np.c_[(slopes[0] @ coefficients).T, exposure]
-        doubt = (
-            LEFT_OVER * 2 * np.sqrt(apart) * np.sqrt(((scatter @ coefficients) * coefficients).sum(0).clip(0))
-        )
-        left = shared.left(block, missing)
+        part = values[:, columns]
+        block = as_dense(part.astype(float))
+        block -= level[columns]
+        fit, left = shared.left(block)
+        curves = fit[: basis.shape[1]]
+        moves = slopes @ curves
+        causes = np.r_[moves[:N_WINDOWS], samples.exposure(part, columns)]
+        doubt = LEFT_OVER * 2 * np.sqrt(apart * ((scatter @ curves) * curves).sum(0).clip(0))
         offsets[:, columns] = member @ left / sizes.clip(1)[:, None]
-        found = [_window_p_values(left, member, units, causes, doubt, 1)]
-        left = own.left(block, missing)
-        for family, steps in zip(families, slopes, strict=True):
-            tests = [
-                _window_p_values(left[rows], member[:, rows], units, np.c_[causes, slope], doubt, MIN_SIZE)
-                for rows, slope in zip(family, steps @ coefficients, strict=True)
-            ]
-            found.append(np.where(np.isfinite(tests).any(0), simes(tests), np.nan))
+        found = [_window_p_values(left, left**2, member, units, causes, doubt, 1)]
+        left = own.left(block)[1]
+        squared = left**2
+        tests = [
+            _window_p_values(left, squared, window, units, np.vstack([causes, move]), doubt, MIN_SIZE)
+            for window, move in zip(windows, moves, strict=True)
+        ]
+        for family in filter(None, [tests[:N_WINDOWS], tests[N_WINDOWS:]]):
+            found.append(np.where(np.isfinite(family).any(0), simes(family), np.nan))
         p_values[columns] = simes(found)
     groups = members(units.group, units.group.max() + 1)
     return Differences(p_values, groups @ offsets / np.bincount(units.group)[:, None])
@@ -132,8 +137,8 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
 def separation(basis: sparse.csr_matrix, group: np.ndarray) -> float:
     """The share of the variance of belonging to a group that place explains, beyond chance."""
     belongs = members(group).T.toarray()
-    centre(belongs)
-    left = _Fit(basis).left(belongs, None)
+    belongs -= belongs.mean(0)
+    left = _Fit(basis).left(belongs)[1]
     freedom = max(len(group) - basis.shape[1], 1) / (len(group) - 1)
     return belongs.any() * float(
         max(1 - np.square(left).sum() / max(np.square(belongs).sum(), 1e-9) / freedom, 0)
@@ -152,6 +157,7 @@ def _windows(time: np.ndarray, lineages: np.ndarray) -> list[np.ndarray]:
 
 def _window_p_values(
     left: np.ndarray,
+    squared: np.ndarray,
     member: sparse.csr_matrix,
     units: Units,
     causes: np.ndarray,
@@ -160,7 +166,7 @@ def _window_p_values(
 ) -> np.ndarray:
     counts = np.asarray(member.sum(1))
     sizes = np.where(counts >= least, counts, 0).ravel()
-    squared = member @ left**2
+    squared = member @ squared
     # A replicate's own scatter counts where it is the greater: a small one may by chance have none.
     scatter = np.maximum(squared / counts.clip(1), squared.sum(0) / max(counts.sum(), 1))
     return group_p_values(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gmnbio.stats.bases import ranks, waves
-from gmnbio.stats.columns import N_FILLS, centre, chunks, fitted
+from gmnbio.stats.regression import as_dense, centred, coefficients, means, residuals
 
 N_POINTS = 50
 GRID = (np.arange(N_POINTS) + 0.5) / N_POINTS
@@ -43,56 +43,49 @@ class Smoother:
     """A Gaussian kernel average over weighted samples, less the effects of `covariates`."""
 
     def __init__(self, time: np.ndarray, weights: np.ndarray, covariates: np.ndarray, cyclic: bool) -> None:
-        self.weights = weights
-        self.bins = bins_of(time)
-        self.member = ((np.arange(N_POINTS)[:, None] == self.bins) * weights).astype(np.float32)
-        self.kernel, self.cyclic = kernel(cyclic), cyclic
-        self.covariates = covariates[:, :0]
-        if covariates.size and weights.any():
+        self.time, self.weights, self.cyclic = time, weights, cyclic
+        self.bins, self.kernel = bins_of(time), kernel(cyclic)
+        self.covariates = np.zeros((len(time), 0))
+        if covariates.size:
             self.covariates = covariates - np.average(covariates, 0, weights)
-            self.design = np.c_[self.covariates, np.ones(len(time)), waves(ranks(time), N_WAVES, cyclic)]
-            weighted = self.design.T * weights
-            # A sample's worth of doubt in each effect: what time explains as well is left to time.
-            ridge = np.r_[self.covariates.var(0), np.zeros(self.design.shape[1] - covariates.shape[1])]
-            self.estimator = np.linalg.pinv(weighted @ self.design + np.diag(ridge), 1e-10) @ weighted
+
+    def effects(self, values: Any) -> np.ndarray:
+        """(covariates, features)"""
+        if not (count := self.covariates.shape[1]):
+            return np.zeros((0, values.shape[1]))
+        design = np.c_[
+            self.covariates, np.ones(len(self.time)), waves(ranks(self.time), N_WAVES, self.cyclic)
+        ]
+        weighted = design.T * self.weights
+        # A sample's worth of doubt in each effect: what time explains as well is left to time.
+        ridge = np.r_[self.covariates.var(0), np.zeros(design.shape[1] - count)]
+        estimator = np.linalg.pinv(weighted @ design + np.diag(ridge), 1e-10) @ weighted
+        return coefficients(centred(values), design, estimator)[:count]
+
+    def adjusted(self, values: Any) -> np.ndarray:
+        """The values less the effects of the covariates."""
+        return as_dense(values) - self.covariates @ self.effects(values)
 
     def __call__(self, values: Any) -> Curves:
-        parts = [self._curves(block) for block in chunks(values)]
-        return Curves(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def adjusted(self, block: np.ndarray) -> np.ndarray:
-        """The values less the effects of the covariates."""
-        block = block.copy()
-        mean, missing = centre(block)
-        self._adjust(block, missing)
-        return block + mean if missing is None else np.where(missing, np.nan, block + mean)
-
-    def _adjust(self, block: np.ndarray, missing: np.ndarray | None) -> None:
-        if not (count := self.covariates.shape[1]):
-            return
-        estimator = self.estimator.astype(block.dtype)
-        if missing is not None:
-            for _ in range(N_FILLS):
-                np.copyto(block, self.design @ (estimator @ block), where=missing)
-        block -= fitted(self.covariates.astype(block.dtype), estimator[:count] @ block, block)
-        if missing is not None:
-            block[missing] = 0
-
-    def _curves(self, block: np.ndarray) -> Curves:
-        level, missing = centre(block)
-        weights = self.weights.astype(block.dtype)
-        before = weights @ block**2
-        self._adjust(block, missing)
-        member = self.member.astype(block.dtype, copy=False)
-        count = (member.sum(1, keepdims=True) if missing is None else member @ ~missing).astype(float)
-        total = (member @ block).astype(float)
+        """Quickest if the samples are in the order of time."""
+        level, effects = means(values), self.effects(values)
+        design = np.c_[np.ones(len(self.time)), self.covariates]
+        total, count = np.zeros((2, N_POINTS, values.shape[1]))
+        spread = np.zeros(values.shape[1])
+        for rows, left, missing in residuals(values, design, np.vstack([level, effects])):
+            bins = np.unique(self.bins[rows])
+            member = ((bins[:, None] == self.bins[rows]) * self.weights[rows]).astype(left.dtype)
+            total[bins] += member @ left
+            count[bins] += member.sum(1, keepdims=True) if missing is None else member @ ~missing
+            spread += member.sum(0) @ np.square(left, out=left)
         n = np.maximum(count.sum(0), 1e-30)
         mean = total.sum(0) / n
-        spread = (weights @ block**2 if self.covariates.size else before) - n * mean**2
+        # A constant feature, or one that the covariates hold whole, leaves only rounding.
+        rounding = 1e-4 * (spread + n * (self.covariates.var(0) @ effects**2))
+        spread -= n * mean**2
         with np.errstate(invalid="ignore", divide="ignore"):
             curve = (self.kernel @ total) / (self.kernel @ count)
             share = np.nansum(count * (curve - mean) ** 2, 0) / spread
         if not self.cyclic:
-            curve = np.where((count.cumsum(0) == 0) | (count[::-1].cumsum(0)[::-1] == 0), np.nan, curve)
-        # A constant feature leaves only rounding.
-        return Curves((curve + level).T, np.where(spread > 1e-4 * before, np.minimum(share, 1), 0))
+            curve[(count.cumsum(0) == 0) | (count[::-1].cumsum(0)[::-1] == 0)] = np.nan
+        return Curves((curve + level).T, np.where(spread > rounding, np.minimum(share, 1), 0))

@@ -1,16 +1,16 @@
 """Whether features take different courses in two lineages, and which of them show a fate early."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gmnbio.stats.bases import hats, ranks, waves
-from gmnbio.stats.columns import by_columns, centre, chunks, residuals, squares
 from gmnbio.stats.curves import GRID, bins_of
-from gmnbio.stats.held_out import Fold, as_fitted
+from gmnbio.stats.held_out import Fold, as_fitted, both_ways
+from gmnbio.stats.regression import ROUNDING, centred, coefficients, least_squares, residuals, squares
 from gmnbio.stats.samples import Samples
-from gmnbio.stats.scores import beyond_drift, least_squares, score_test, smooth_p_values
+from gmnbio.stats.scores import Scores, beyond_drift, score_test, smooth_p_values
 
 # A lineage needs this many samples of its own to be compared.
 MIN_OWN = 5
@@ -56,113 +56,121 @@ def sisters(weights: np.ndarray) -> list[tuple[int, int]]:
 class Fork:
     """The samples on the way to either of two ends, as the fit and as each fold places them."""
 
-    def __init__(self, samples: Samples, folds: Iterable[Fold], pair: tuple[int, int]) -> None:
-        views = [as_fitted(samples), *folds]
-        weights = [samples.weights(view.fates)[:, pair] for view in views]
-        self.samples, self.rows = samples, samples.on_the_way(np.hstack(weights))
-        self.fitted, *self.folds = (
-            Fold(view.columns, view.time[self.rows], both[self.rows], view.given[self.rows])
-            for view, both in zip(views, weights, strict=True)
-        )
-        self.values, self.nuisance = by_columns(samples.values[self.rows]), samples.nuisance[self.rows]
-        self.precision = samples.precision[self.rows]
-        self.exposure = samples.exposure(self.values, self.fitted.columns)
+    def __init__(self, samples: Samples, folds: Sequence[Fold], pair: tuple[int, int]) -> None:
+        self.samples, self.folds, self.pair, self.fitted = samples, folds, pair, as_fitted(samples)
 
     def parting(self) -> Parting:
         """How the features' curves differ, and the tests of their course and of their end."""
-        time, side, n = self.fitted.time, _sides(self.fitted.fates), self.values.shape[1]
-        if not side.any():
+        (rows, side), n = self._chosen(self.fitted), len(self.fitted.columns)
+        if not len(rows):
             return Parting(np.zeros(n), np.full(n, np.nan), np.ones(n), np.zeros(n), np.ones(n))
+        time = self.fitted.time[rows]
         last, courses, ends = _last(time, side), [], []
-        for weights, own in zip(self.fitted.fates.T, (side > 0, side < 0), strict=True):
-            curves = self.samples.smoother(self.rows, weights)(self.values).values
+        for lineage, own in zip(self.pair, (side > 0, side < 0), strict=True):
+            curves = self.samples.curves[lineage].values
             # A lineage that ends early stays as it ended.
             courses.append(curves[:, bins_of(GRID.clip(max=np.quantile(time[own], 1 - STRAGGLERS)))])
-            ends.append(curves[:, bins_of(time[last & own])].mean(1))
+            bins, counts = np.unique(bins_of(time[last & own]), return_counts=True)
+            ends.append(curves[:, bins] @ counts / counts.sum())
         gaps = np.nan_to_num(courses[0] - courses[1])
-        gaps[:, : bins_of(time[side != 0]).min()] = 0
+        gaps[:, : bins_of(time).min()] = 0
         return Parting(
             *_widest(gaps),
-            self._both_ways(self._course),
+            both_ways(self.samples, self.folds, self._course),
             np.nan_to_num(ends[0] - ends[1]),
-            self._both_ways(self._end),
+            both_ways(self.samples, self.folds, self._end),
         )
 
     def drivers(self) -> Drivers:
         """How each feature goes with the first fate and not the second, among early samples of one age."""
-        correlation = np.zeros(self.values.shape[1])
-        if (design := self._early_design(self.fitted)) is not None:
-            bias, nuisance, early = design
-            basis, estimator = least_squares(nuisance[early], np.ones(early.sum()))
-            lean = bias[early] - basis @ (estimator @ bias[early])
-            lean /= max(np.linalg.norm(lean), 1e-30)
-            left = (
-                residuals(block, centre(block)[1], basis, estimator) for block in chunks(self.values[early])
-            )
-            correlation = np.concatenate([lean @ part / np.sqrt(squares(part)).clip(1e-30) for part in left])
-        return Drivers(correlation, self._both_ways(self._early))
+        correlation = np.zeros(len(self.fitted.columns))
+        if early := self._early_design(self.fitted):
+            rows, bias, nuisance = early
+            correlation = _partial_correlations(self.fitted.values[rows], bias, nuisance)
+        return Drivers(correlation, both_ways(self.samples, self.folds, self._early))
 
-    def _both_ways(self, test: Callable[[Fold], np.ndarray | float]) -> np.ndarray:
-        held_out = np.ones(self.values.shape[1])
-        for fold in self.folds:
-            held_out[fold.columns] = test(fold)
-        return np.maximum(held_out, test(self.fitted))
+    def _chosen(self, view: Fold) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of one lineage alone, and their side, 1 or -1; none if either has too few."""
+        side = np.sign(view.weights[:, self.pair[0]]) - np.sign(view.weights[:, self.pair[1]])
+        rows = self.samples.on_the_way(side)
+        if min((side[rows] > 0).sum(), (side[rows] < 0).sum()) < MIN_OWN:
+            rows = rows[:0]
+        return rows, side[rows]
 
     def _p_values(
-        self, view: Fold, tested: np.ndarray, nuisance: np.ndarray, used: np.ndarray, doubts: Any = None
+        self,
+        view: Fold,
+        values: Any,
+        rows: np.ndarray,
+        tested: np.ndarray,
+        nuisance: np.ndarray,
+        doubt: Any = 0,
     ) -> np.ndarray:
-        values = self.values if view is self.fitted else self.values[:, view.columns]
-        scores = score_test(values, tested, np.c_[nuisance, view.given], used * self.precision, doubts)
-        return smooth_p_values(beyond_drift(scores, self.exposure[view.columns]))
+        score, variance = score_test(values, tested, nuisance, self.samples.precision[rows])
+        exposure = self.samples.exposure(values, view.columns)
+        return smooth_p_values(beyond_drift(Scores(score, variance + doubt), exposure))
 
     def _course(self, view: Fold) -> np.ndarray | float:
-        side = _sides(view.fates)
-        if not (own := side != 0).any():
+        rows, side = self._chosen(view)
+        if not len(rows):
             return 1.0
         # Each lineage is stretched from the fork to its own end.
-        start, progress = np.quantile(view.time[own], STRAGGLERS), np.zeros(len(side))
-        for rows in side > 0, side < 0:
-            length = max(np.quantile(view.time[rows], 1 - STRAGGLERS) - start, 1e-9)
-            progress[rows] = ((view.time[rows] - start) / length).clip(0, 1)
-        n_waves = waves(progress[own][: min((side > 0).sum(), (side < 0).sum())], N_WAVES).shape[1]
+        values, time, owns = view.values[rows], view.time[rows], (side > 0, side < 0)
+        start, progress = np.quantile(time, STRAGGLERS), np.zeros(len(side))
+        for own in owns:
+            length = max(np.quantile(time[own], 1 - STRAGGLERS) - start, 1e-9)
+            progress[own] = ((time[own] - start) / length).clip(0, 1)
+        n_waves = waves(progress[: min(map(np.sum, owns))], N_WAVES).shape[1]
         angles = np.pi * progress[:, None] * np.arange(n_waves + 1)
         tested = side[:, None] * np.cos(angles)
-        nuisance = np.c_[self.nuisance, hats(progress, min(2 * n_waves, N_KNOTS))]
+        nuisance = np.c_[view.nuisance[rows], hats(progress, min(2 * n_waves, N_KNOTS))]
 
         # Were one clock ahead, the lineages would differ by a slope that each of their curves has.
-        design, estimator = least_squares(nuisance, weights := own * self.precision)
+        design, estimator = least_squares(nuisance, weights := self.samples.precision[rows])
         terms = (tested - design @ (estimator @ tested)) * weights[:, None]
-        coefficients = np.array(
-            [np.linalg.pinv(np.cos(angles) * (side == sign)[:, None]) for sign in (1, -1)]
-        )
+        apart = np.hstack([np.cos(angles) * own[:, None] for own in owns])
+        curves = coefficients(centred(values), apart, np.linalg.pinv(apart)).reshape(2, n_waves + 1, -1)
         slopes = -np.pi * np.arange(n_waves + 1) * np.sin(angles)
         leads = CLOCK_ERROR / 2 * side[:, None] * np.cos(angles[:, :3])
-        doubts = np.einsum("nk,nm,nw,ewi->iekm", terms, leads, slopes, coefficients, optimize=True)
-        return self._p_values(view, tested, nuisance, own, doubts)
+        first, second = (np.einsum("nk,nm,nw->kmw", terms, leads, slopes) @ curve for curve in curves)
+        errors = np.where(np.square(first).sum((0, 1)) <= np.square(second).sum((0, 1)), first, second)
+        return self._p_values(view, values, rows, tested, nuisance, np.einsum("amf,bmf->abf", errors, errors))
 
     def _end(self, view: Fold) -> np.ndarray | float:
-        side = _sides(view.fates)
-        if not side.any():
+        rows, side = self._chosen(view)
+        if not len(rows):
             return 1.0
-        return self._p_values(view, side[:, None], self.nuisance, _last(view.time, side))
+        rows = rows[last := _last(view.time[rows], side)]
+        return self._p_values(view, view.values[rows], rows, side[last, None], view.nuisance[rows])
 
     def _early(self, view: Fold) -> np.ndarray | float:
-        if (design := self._early_design(view)) is None:
+        if not (early := self._early_design(view)):
             return 1.0
-        bias, nuisance, early = design
-        return self._p_values(view, bias[:, None], nuisance, early)
+        rows, bias, nuisance = early
+        return self._p_values(view, view.values[rows], rows, bias[:, None], nuisance)
 
     def _early_design(self, view: Fold) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """Each sample's leaning, what to allow for, and whether it is early."""
-        side = _sides(view.fates)
-        if not side.any():
+        """The early rows, their leaning, and what to allow for."""
+        chosen, side = self._chosen(view)
+        if not len(chosen):
             return None
-        limit = np.mean([np.quantile(view.time[rows], EARLY) for rows in (side > 0, side < 0)])
-        early = view.fates.any(1) & (view.time <= limit)
-        place = np.zeros(len(side))
-        place[early] = ranks(view.time[early])
-        knots = waves(place[early], N_KNOTS - 1).shape[1] + 1
-        return view.fates[:, 0] - view.fates[:, 1], np.c_[self.nuisance, hats(place, knots)], early
+        limit = np.mean([np.quantile(view.time[chosen[own]], EARLY) for own in (side > 0, side < 0)])
+        first, second = view.weights[:, self.pair].T
+        rows = self.samples.on_the_way((first + second) * (view.time <= limit))
+        place = ranks(view.time[rows])
+        knots = waves(place, N_KNOTS - 1).shape[1] + 1
+        return rows, (first - second)[rows], np.c_[view.nuisance[rows], hats(place, knots)]
+
+
+def _partial_correlations(values: Any, term: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+    values, (design, estimator) = centred(values), least_squares(nuisance, np.ones(len(term)))
+    term, fit = term - design @ (estimator @ term), coefficients(values, design, estimator)
+    term = (term / max(np.linalg.norm(term), 1e-30)).astype(values.dtype)
+    along, spread = np.zeros((2, values.shape[1]))
+    for rows, left, _ in residuals(values, design, fit):
+        along += term[rows] @ left
+        spread += squares(left)
+    return along / np.sqrt(np.where(spread > ROUNDING * squares(fit), spread, np.inf))
 
 
 def _widest(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -171,12 +179,6 @@ def _widest(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     gap = np.take_along_axis(gaps, widest, 1)
     together = (gaps * np.sign(gap) < PARTED * np.abs(gap)) & (points < widest)
     return gap[:, 0], np.where(gap[:, 0] != 0, GRID[np.where(together, points + 1, 0).max(1)], np.nan)
-
-
-def _sides(weights: np.ndarray) -> np.ndarray:
-    """1 and -1 for the samples of one lineage alone; all zero if either has too few."""
-    side = np.sign(weights[:, 0]) - np.sign(weights[:, 1])
-    return side * (min((side > 0).sum(), (side < 0).sum()) >= MIN_OWN)
 
 
 def _last(time: np.ndarray, side: np.ndarray) -> np.ndarray:

@@ -68,25 +68,25 @@ def group_p_values(
         ratio = np.median(np.square(within @ figures[:, varies]).mean(0) / noise[varies])
         weights = sizes / (1 + sizes * max(ratio - 1, 0) / sizes[sizes > 0].mean())
         between, within = units.design(weights)
-    score = (between @ figures).T
+    score = between @ figures
     gaps = between @ np.equal.outer(units.group, np.unique(units.group))
-    lasting = np.square(doubt) * np.square(gaps).sum() / (2 * len(between)) * np.ones(len(score))
-    sampling = np.einsum("au,bu,uf->fab", between, between, variances, optimize=True)
-    sampling += lasting[:, None, None] * np.eye(len(between))
+    lasting = np.square(doubt) * np.square(gaps).sum() / (2 * len(between)) * np.ones(len(unknown))
+    each = np.eye(len(between))[..., None]
+    sampling = between[:, None] * between @ variances + each * lasting
     p_values = _chance(beyond_drift(Scores(score, sampling), None if len(within) else causes))
     if not len(within):
         return p_values
     usual = np.maximum(np.square(within).mean(0) @ variances, 1e-30)
     spread = np.square(within @ figures).mean(0) / usual
     size = np.maximum(spread, 1) * usual + lasting
-    left = beyond_drift(Scores(score, size[:, None, None] * np.eye(len(between))), causes)
-    statistic = np.square(left).sum(1) * size
+    left = beyond_drift(Scores(score, each * size), causes)
+    statistic = np.square(left).sum(0) * size
     chances = _variances(spread[varies], len(within))
     tails = _tail(
         len(between), statistic[varies, None] / (usual[:, None] * SCALES + lasting[:, None])[varies]
     )
     p_values[varies] = np.maximum(p_values[varies], (chances * tails).sum(1))
-    if len(score) <= OPEN_MIND:
+    if len(unknown) <= OPEN_MIND:
         p_values = np.maximum(p_values, _welch(units.group, between, within, weights, figures))
     return np.where(varies, p_values, 1)
 
@@ -107,7 +107,7 @@ def _welch(
 
 
 def _chance(standard: np.ndarray) -> np.ndarray:
-    return _tail(standard.shape[1], np.square(standard).sum(1))
+    return _tail(len(standard), np.square(standard).sum(0))
 
 
 def _tail(freedom: int, statistic: np.ndarray) -> np.ndarray:

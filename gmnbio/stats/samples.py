@@ -8,7 +8,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gmnbio.stats.bases import estimator_of
-from gmnbio.stats.curves import Smoother
+from gmnbio.stats.curves import Curves, Smoother
+from gmnbio.stats.regression import means
 
 # A sample has left a lineage once its odds for it are below this share of its best.
 LEFT = 0.5
@@ -66,11 +67,11 @@ class Samples:
         return lineage_weights(self.fates if fates is None else fates, self.shares)
 
     def on_the_way(self, weights: np.ndarray) -> np.ndarray:
-        """The rows with any of these `weights`, up to a lineage's share of the work.
+        """The rows that have `weights`, up to a lineage's share of the work.
 
         The trunk is tested anew with every lineage, so samples that many share are the first to go.
         """
-        rows = np.flatnonzero(weights.any(1))
+        rows = np.flatnonzero(weights * self.precision)
         most = max(MOST_TESTED // self.fates.shape[1], FEWEST_TESTED)
         return rows if len(rows) <= most else np.sort(rows[np.argpartition(self._turns[rows], most)[:most]])
 
@@ -83,6 +84,16 @@ class Samples:
 
     def smoother(self, rows: np.ndarray, weights: np.ndarray) -> Smoother:
         return Smoother(self.time[rows], weights, self.covariates[rows], self.cyclic)
+
+    @cached_property
+    def curves(self) -> list[Curves]:
+        """Each lineage's."""
+        found = []
+        for weights in self.weights().T:
+            rows = self.on_the_way(weights)
+            rows = rows[np.argsort(self.time[rows], kind="stable")]
+            found.append(self.smoother(rows, weights[rows])(self.values[rows]))
+        return found
 
     @cached_property
     def depth_terms(self) -> np.ndarray:
@@ -106,6 +117,5 @@ class Samples:
     def exposure(self, values: Any, columns: np.ndarray) -> np.ndarray:
         """How far the mean of `values`, which are of `columns`, moves when other genes take more counts."""
         if self.depths is None or self.counted is None:
-            return np.zeros((len(columns), 0))
-        total = np.asarray(values.sum(0)).ravel() if sparse.issparse(values) else np.nansum(values, 0)
-        return -np.expm1(-np.nan_to_num(total) * self.counted[columns] / max(values.shape[0], 1))[:, None]
+            return np.zeros((0, len(columns)))
+        return -np.expm1(-means(values) * self.counted[columns])[None]

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.courses import Courses
-from gmnbio.ordered import Ordered
+from gmnbio.courses import Courses, courses_of
 from gmnbio.stats.scores import simes
 from gmnbio.tl._conditions import between_conditions
 from gmnbio.tl._tables import forks, oriented, stacked, surest_first
@@ -57,11 +56,11 @@ def compare(
     >>> gb.tl.pseudotime(cells, root="min:num_cells")
     >>> parting = gb.tl.compare(cells, "gmn_branch").query("q_value < 0.05")
     """
-    result = Ordered(adata, key)
+    courses = courses_of(adata, key, layer)
     if by in (f"{key}_branch", "gmn_branch"):
-        name, stored = f"{key}_compare_lineages", _between_lineages(Courses(result, layer), replicate)
+        name, stored = f"{key}_compare_lineages", _between_lineages(courses, replicate)
     else:
-        name, stored = f"{key}_compare", between_conditions(result, by, replicate, layer)
+        name, stored = f"{key}_compare", between_conditions(courses, by, replicate, layer)
     adata.uns[name] = stored | ({} if layer is None else {"layer": layer})
     return stored["table"].copy()
 

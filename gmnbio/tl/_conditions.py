@@ -21,9 +21,9 @@ from gmnbio.tl._tables import stacked, surest_first
 logger = logging.getLogger("gmnbio")
 
 
-def between_conditions(result: Ordered, by: str, replicate: str | None, layer: str | None) -> dict[str, Any]:
+def between_conditions(courses: Courses, by: str, replicate: str | None, layer: str | None) -> dict[str, Any]:
     """The entry of ``uns`` that `compare` stores."""
-    courses, notes = _side_by_side(result, by, layer)
+    courses, notes = _side_by_side(courses, by, layer)
     rows, groups, donors = courses.replicates(by, replicate)
     # Where each sample is a replicate of its own, as in bulk data, the samples are rightly the units.
     singles = not pd.DataFrame({"group": groups, "donor": donors}).duplicated().any()
@@ -61,9 +61,9 @@ def between_conditions(result: Ordered, by: str, replicate: str | None, layer: s
     return stored | ({} if replicate is None else {"replicate": replicate})
 
 
-def _side_by_side(result: Ordered, by: str, layer: str | None) -> tuple[Courses, list[str]]:
+def _side_by_side(courses: Courses, by: str, layer: str | None) -> tuple[Courses, list[str]]:
     """An order in which the groups meet. One that changes many genes may have become a lineage of its own."""
-    courses = Courses(result, layer)
+    result = courses.result
     if not _apart(courses, by):
         return courses, []
     if (shifted := _without_shift(result, by)) and not _apart(aligned := Courses(result, layer, shifted), by):

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.courses import Courses
-from gmnbio.ordered import Ordered
+from gmnbio.courses import courses_of
 from gmnbio.tl._tables import forks, oriented, stacked, surest_first
 
 
@@ -39,7 +38,7 @@ def drivers(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd
     >>> gb.tl.pseudotime(cells, root="min:num_cells")
     >>> earliest = gb.tl.drivers(cells).groupby("branch").head(3)
     """
-    courses, parts = Courses(Ordered(adata, key), layer), []
+    courses, parts = courses_of(adata, key, layer), []
     for first, second, fork in forks(courses):
         correlation, p_value = fork.drivers()
         parts.append(

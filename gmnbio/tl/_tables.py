@@ -29,9 +29,7 @@ def forks(courses: Courses, replicate: str | None = None) -> Iterable[tuple[str,
     """Two lineages for each fork of the tree, and their samples."""
     if len(courses.lineages) < 2:
         raise InputError("The order has one lineage, so there are none to compare; see gb.tl.trends.")
-    rows = courses.draw()
-    samples = courses.samples(rows, effects=courses.effects(rows, replicate).values())
-    folds = courses.folds(samples)
+    samples, folds = courses.tested(replicate)
     for first, second in map(sorted, sisters(samples.weights())):
         yield courses.lineages[first], courses.lineages[second], Fork(samples, folds, (first, second))
 

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from gmnbio.courses import Courses
-from gmnbio.ordered import Ordered
-from gmnbio.stats import trends as engine
-from gmnbio.stats.curves import GRID
+from gmnbio.courses import courses_of
+from gmnbio.stats.curves import GRID, Curves
+from gmnbio.stats.trends import trend_p_values
 from gmnbio.tl._tables import stacked
 
 
@@ -46,15 +45,12 @@ def trends(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.
     >>> table = gb.tl.trends(cells)
     >>> changing = table.query("q_value < 0.05")
     """
-    courses = Courses(Ordered(adata, key), layer)
-    samples = courses.samples(courses.draw())
-    found = engine.trends(samples, courses.folds(samples))
-    table = stacked(
-        courses, (_columns(name, trend) for name, trend in zip(courses.lineages, found, strict=True))
-    )
+    courses = courses_of(adata, key, layer)
+    samples, folds = courses.tested()
+    table = stacked(courses, map(_columns, courses.lineages, samples.curves, trend_p_values(samples, folds)))
     ranking = np.argsort(-table["change"].to_numpy(), kind="stable")
     table = table.iloc[ranking].reset_index(drop=True)
-    curves = np.vstack([trend.curves.values for trend in found], dtype=np.float32)[ranking]
+    curves = np.vstack([own.values for own in samples.curves], dtype=np.float32)[ranking]
     adata.uns[f"{key}_trends"] = {"table": table.copy(), "grid": GRID.copy(), "curves": curves} | (
         {} if layer is None else {"layer": layer}
     )
@@ -62,13 +58,13 @@ def trends(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.
     return table
 
 
-def _columns(branch: str, trend: engine.Trend) -> dict[str, object]:
-    curves, change = trend.curves
+def _columns(branch: str, found: Curves, p_value: np.ndarray) -> dict[str, object]:
+    curves, change = found
     amplitude = np.nan_to_num(np.fmax.reduce(curves, 1) - np.fmin.reduce(curves, 1))
     return {
         "branch": branch,
         "change": change,
         "amplitude": np.where(change > 0, amplitude, 0),
         "peak_time": np.where(change > 0, GRID[np.nan_to_num(curves, nan=-np.inf).argmax(1)], np.nan),
-        "p_value": trend.p_value,
+        "p_value": p_value,
     }

@@ -12,7 +12,7 @@ from gmnbio.stats.curves import GRID
 from gmnbio.stats.replicates import Units, group_p_values
 from gmnbio.stats.samples import Samples
 from gmnbio.stats.scores import beyond_drift, score_test, simes, smooth_p_values
-from gmnbio.stats.trends import trends
+from gmnbio.stats.trends import trend_p_values
 
 FOUR_AND_FOUR = Units(np.repeat([0, 1], 4), np.zeros((8, 0)))
 
@@ -22,20 +22,20 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csc_matrix])
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_matrix])
 def test_scores_are_those_of_weighted_least_squares(rng, layout):
     values, tested, nuisance, weights = *rng.normal(size=(3, 40, 2)), rng.random(40)
     design = np.c_[np.ones(40), nuisance]
     hat = design @ np.linalg.solve(design.T * weights @ design, design.T * weights)
     terms, left = (tested - hat @ tested) * weights[:, None], values - hat @ values
     found = score_test(layout(values), tested, nuisance, weights)
-    np.testing.assert_allclose(found.score, left.T @ terms)
-    np.testing.assert_allclose(found.variance[0], terms.T * left[:, 0] ** 2 / (1 - np.diag(hat)) @ terms)
+    np.testing.assert_allclose(found.score, terms.T @ left)
+    np.testing.assert_allclose(found.variance[..., 0], terms.T * left[:, 0] ** 2 / (1 - np.diag(hat)) @ terms)
 
 
 @pytest.mark.parametrize(("n_terms", "cyclic"), [(1, False), (8, False), (2, True), (8, True)])
 def test_the_saddlepoint_gives_uniform_p_values(rng, n_terms, cyclic):
-    p_values = smooth_p_values(rng.normal(size=(300_000, n_terms)), cyclic)
+    p_values = smooth_p_values(rng.normal(size=(n_terms, 300_000)), cyclic)
     for level in 0.3, 0.05, 0.001:
         assert (p_values < level).mean() == pytest.approx(level, rel=0.15)
 
@@ -59,14 +59,15 @@ def test_awkward_noise_does_not_pass_for_a_trend(rng, noise, cyclic):
             rng.random(shape) < time[:, None] / 2, np.nan, rng.normal(3 * batch, 1, shape)
         ),
     }[noise]()
-    p_values = smooth_p_values(beyond_drift(score_test(matrix, waves(time, 8, cyclic), batch), None), cyclic)
+    scores = score_test(matrix, waves(time, 8, cyclic), batch, np.ones(300))
+    p_values = smooth_p_values(beyond_drift(scores, None), cyclic)
     assert (p_values < 0.05).mean() < 0.06
     assert (p_values < 0.001).mean() < 0.002
 
 
 @pytest.mark.parametrize("n", [3, 4, 30, 1201])
 def test_no_sample_draws_on_itself_or_on_one_that_draws_on_it(rng, n):
-    nearest = held_out._neighbours(rng.normal(size=(n, 2)), rng)
+    nearest = held_out._neighbours(rng.normal(size=(n, 2)))
     draws = np.zeros((n, n), bool)
     draws[np.arange(n)[:, None], nearest] = True
     assert not (draws & draws.T).any()
@@ -80,7 +81,7 @@ def test_noise_does_not_follow_its_own_first_component(rng, n_columns, runs):
         time = ranks(np.linalg.svd(noise, full_matrices=False)[0][:, 0])
         samples = Samples(noise, time, np.ones((150, 1)), np.ones(1), np.zeros((150, 0)))
         folds = held_out.held_out(samples, columns, columns % held_out.N_FOLDS, seed)
-        found.append([trends(samples, views)[0].p_value for views in (folds, [held_out.as_fitted(samples)])])
+        found.append([trend_p_values(samples, views)[0] for views in (folds, [held_out.as_fitted(samples)])])
     honest, circular = (np.array(found) < 0.05).mean((0, 2))
     assert honest < 0.09 and circular > 0.2
 

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 import gmnbio as gb
 from benchmarks.studies import FORK, Study, study, true_order
 from benchmarks.trends import compared
+from gmnbio.courses import Courses
+from gmnbio.pipeline import analyses
 
 matplotlib.use("agg")
 
@@ -224,3 +226,16 @@ def test_a_real_sets_batches_split_at_random_differ_in_nothing(reference_data):
     for second in others:
         adata.obs["half"] = adata.obs["batch"].isin([first, second])
         assert gb.tl.compare(adata, "half", replicate="batch")["q_value"].min() > 0.05
+
+
+def test_analyses_that_run_together_read_the_values_once(analysed, adata, monkeypatch):
+    reads, samples = [], Courses.samples
+    monkeypatch.setattr(
+        Courses, "samples", lambda *given, **named: reads.append(1) or samples(*given, **named)
+    )
+    analyses.run_with_order(adata, {}, report=True)
+    assert len(reads) == 1
+    for name in "gmn_trends", "gmn_compare_lineages", "gmn_drivers":
+        pd.testing.assert_frame_equal(adata.uns[name]["table"], analysed.uns[name]["table"])
+    gb.tl.drivers(adata)
+    assert len(reads) == 2
