@@ -1,6 +1,7 @@
 """One input to all its results, in one process."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
@@ -28,24 +29,24 @@ def order(
     adata, score = stages.read(source, chosen), []
     # Copying and hashing the input leave Python free, so they go on beside the fit.
     hashing = _in_background(pages.provenance, source, source) if report and not is_atlas(source) else None
-    with outputs.Pending() as pending:
+    with ThreadPoolExecutor(1) as beside, outputs.Pending() as pending:
         pending.begin(adata, files)
         with _not_writing(source):
             stages.order(adata, chosen)
             if chosen.get("truth"):
                 score = gb.evaluation.headline(adata, chosen["truth"], chosen.get("period"))
+            # Further seeds and baselines need only the features, and so go on beside the analyses.
+            scoring = settings.keywords(chosen, [*settings.of("score"), "seed"])
+            metrics = beside.submit(gb.evaluation.evaluate, adata, **scoring) if report else None
             analyses.run_with_order(adata, chosen, report=bool(report))
         tables = [file for file in files if is_atlas(source) and file.suffix.lower() in TABLES]
         summary = _place_all(adata, source, chosen, tables, pending) if is_atlas(source) else None
         pending.save(adata, [file for file in files if file not in tables])
-        if report:
-            metrics = gb.evaluation.evaluate(
-                adata, **settings.keywords(chosen, [*settings.of("score"), "seed"])
-            )
+        if report and metrics:
             about = hashing.get() if hashing else pages.provenance(source, summary or source)
             about["command"] = pages.command(adata, source, chosen, files, report)
             pages.write_report(
-                adata, report, metrics=metrics, provenance=about, title=source.name, files=files
+                adata, report, metrics=metrics.result(), provenance=about, title=source.name, files=files
             )
     return adata, score
 

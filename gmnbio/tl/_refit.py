@@ -1,6 +1,7 @@
 """Fitting an order again on a subsample, to check it."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,9 +16,8 @@ from gmnbio.tl._ordering import UNRELATED
 from gmnbio.tl._pseudotime import pseudotime
 from gmnbio.tl._roots import root_rows
 
-# The samples refitted: enough for the order, and enough to hold small lineages too.
-MOST_OF_A_LINE, MOST_OF_A_TREE = 5000, 20_000
-MOST_NAMED = 100
+# The samples refitted: a random share, and some of each lineage and named group, however rare it is.
+MOST_DRAWN, MOST_OF_A_GROUP = 5000, 100
 
 
 class Refit:
@@ -33,9 +33,10 @@ class Refit:
         }
         views = result.adata.obsm.get(f"X_{result.key}_views")
         voting = [] if views is None else [np.intersect1d(np.flatnonzero(views.getnnz(1)), result.kept)]
-        most = MOST_OF_A_TREE if result.info["topology"] == "branching" else MOST_OF_A_LINE
-        groups = [rows for texts in named.values() for rows in texts]
-        self.rows = np.unique(np.concatenate([subsample(result.kept, most, seed), *voting, *groups]))
+        branch = pd.factorize(result["branch"])[0][result.kept]
+        groups = [subsample(result.kept[branch == code], MOST_OF_A_GROUP, seed) for code in np.unique(branch)]
+        groups += [rows for texts in named.values() for rows in texts]
+        self.rows = np.unique(np.concatenate([subsample(result.kept, MOST_DRAWN, seed), *voting, *groups]))
         self.roots = np.searchsorted(self.rows, np.unique(np.concatenate([[], *named.get("root", [])])))
         # In a refit each of those texts gives way to a column that marks its samples.
         self.marks: dict[str, np.ndarray] = {}
@@ -52,7 +53,7 @@ class Refit:
         return (
             np.zeros(0, int)
             if rows is None
-            else subsample(np.intersect1d(rows, self.result.kept), MOST_NAMED, seed)
+            else subsample(np.intersect1d(rows, self.result.kept), MOST_OF_A_GROUP, seed)
         )
 
     def __call__(self, seed: int) -> pd.DataFrame:
@@ -78,10 +79,13 @@ class Refit:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Keep a check's messages out of the log, where they would pass for those of the user's fit."""
-    logger = logging.getLogger("gmnbio")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    logger, thread = logging.getLogger("gmnbio"), threading.get_ident()
+
+    def is_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger.addFilter(is_elsewhere)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logger.removeFilter(is_elsewhere)
