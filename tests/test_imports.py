@@ -1,5 +1,7 @@
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,3 +49,10 @@ def test_no_package_reaches_into_the_private_modules_of_another(package):
     reach = re.compile(rf"gmnbio\.{package}(\.\w+)*(\.| import )_[a-z]")
     others = [path for path in PACKAGE.rglob("*.py") if PACKAGE / package not in path.parents]
     assert not [str(path) for path in others if reach.search(path.read_text(encoding="utf-8"))]
+
+
+def test_what_follows_a_fit_loads_no_torch():
+    used = "import gmnbio as gb, gmnbio.report._content; gb.tl.ends, gb.tl.trends, gb.tl.compare"
+    subprocess.run(
+        [sys.executable, "-c", f"{used}; import sys; assert 'torch' not in sys.modules"], check=True
+    )

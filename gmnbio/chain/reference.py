@@ -18,11 +18,15 @@ N_NEIGHBOURS = 8
 BLOCK_ROWS = {"cpu": 1024, "cuda": 262_144}
 
 
-def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One position for each distinct row of float32 `X`, and which of these each row equals."""
+def row_hashes(X: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row in single precision."""
     factors = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
-    digest = np.einsum("ij,j->i", X.view(np.uint32), factors)
-    return np.unique(digest, return_index=True, return_inverse=True)[1:]
+    return np.einsum("ij,j->i", np.ascontiguousarray(X, np.float32).view(np.uint32), factors)
+
+
+def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One position for each distinct row of `X`, and which of these each row equals."""
+    return np.unique(row_hashes(X), return_index=True, return_inverse=True)[1:]
 
 
 def by_distinct_row(time: np.ndarray, same: np.ndarray) -> np.ndarray:

@@ -5,13 +5,14 @@ from PIL import Image
 
 from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
-from gmnbio.pp.corrections import corrected
 
 _THUMBNAIL = 160
 
 
 def as_fitted(result: Ordered, rows: np.ndarray) -> np.ndarray:
     """The pixels or fluxes of ``rows``, with the corrections that the fit made."""
+    from gmnbio.pp.corrections import corrected  # Figures of cells and stars need no torch.
+
     return corrected(result.adata, rows, result.read(rows), result.info["transform"])
 
 

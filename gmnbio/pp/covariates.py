@@ -89,16 +89,6 @@ def _numbers(values: pd.Series) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def adjusted_for(obs: pd.DataFrame, transform: Mapping[str, Any]) -> np.ndarray:
-    """A design of what the transform takes out: its covariates, and the batches that it shifts."""
-    terms = transform.get("covariates", {})
-    terms = {part: values[np.isin(terms["columns"], obs.columns)] for part, values in terms.items()}
-    design = design_of(obs, terms)
-    if (batches := transform.get("batches")) and batches["key"] in obs:
-        return np.hstack([design, members(obs[batches["key"]], batches)[:, batches["shifts"].any(1)]])
-    return design
-
-
 def members(batch: pd.Series, batches: Mapping[str, Any]) -> np.ndarray:
     """Whether each sample is in each stored batch."""
     codes = pd.Index(batches["names"]).get_indexer(group_names(batch))

@@ -134,10 +134,9 @@ def repeatable() -> Iterator[None]:
 
 def row_digests(features: np.ndarray) -> np.ndarray:
     """A 32-bit hash of each row of `features`."""
-    factors = np.random.default_rng(0).integers(2**63, size=features.shape[1], dtype=np.uint64) * 2 + 1
-    return (
-        np.einsum("ij,j->i", np.ascontiguousarray(features, np.float32).view(np.uint32), factors) >> 32
-    ).astype(np.uint32)
+    from gmnbio.chain.reference import row_hashes
+
+    return (row_hashes(features) >> 32).astype(np.uint32)
 
 
 def quiet_numpy() -> warnings.catch_warnings:

@@ -8,7 +8,6 @@ from gmnbio.errors import InputError
 from gmnbio.lookup import feature_labels
 from gmnbio.ordered import Ordered, subsample
 from gmnbio.pp.levels import Levels
-from gmnbio.tl._pseudotime import pseudotime
 
 # An end is described by this share of its lineage's samples, within these bounds.
 SHARE, FEWEST, MOST = 0.1, 3, 50
@@ -53,6 +52,8 @@ def ends(adata: AnnData, *, n_markers: int = 5, layer: str | None = None, key: s
     if n_markers < 0:
         raise InputError(f"n_markers is {n_markers}; it must be at least 0.")
     if "model" not in adata.uns.get(key, {}):
+        from gmnbio.tl._pseudotime import pseudotime  # Only a fit needs torch.
+
         adata = pseudotime(adata, layer=layer, train_steps=0, key_added=key, copy=True)
     result = Ordered(adata, key)
     if result.cyclic:
