@@ -86,9 +86,9 @@ class Courses:
 
     def _labels(self, name: str) -> pd.Categorical:
         """A column of annotations as text, missing where it is blank or the sample was left out."""
-        values = column(self.result.adata.obs, name)
-        kept = np.isin(np.arange(len(values)), self.result.kept)
-        labels = pd.Categorical(values.where(kept & (values.astype(str).str.strip() != "")))
+        labels = pd.Categorical(column(self.result.adata.obs, name)).copy()
+        labels[~np.isin(np.arange(len(labels)), self.result.kept)] = np.nan
+        labels = labels.remove_categories([own for own in labels.categories if not str(own).strip()])
         return labels.remove_unused_categories().rename_categories(_group_name)
 
     def groups(self, by: str) -> pd.Categorical:
@@ -200,10 +200,11 @@ class Courses:
         return held_out(samples, informative, fold, self.seed)
 
     def _informative(self, values: Block) -> np.ndarray:
-        """The columns that tell most about the order, among those that the fit could use."""
-        source, names = self.levels.source, self.transform.get("feature_names", ())
-        found = source.match(names) if self.levels.same_as_fit and len(names) else source.columns
-        columns = np.sort(found[found >= 0])
+        """The columns that tell most about the order: those that the fit used, if it used these values."""
+        source, columns = self.levels.source, self.levels.source.columns
+        if self.levels.same_as_fit and len(names := self.transform.get("feature_names", ())):
+            found = source.match(names)[self.transform["projection"]["columns"]]
+            columns = np.sort(found[found >= 0])
         if len(columns) <= MOST_INFORMATIVE:
             return columns
         some = values[:: max(values.shape[0] // 5000, 1)][:, columns]

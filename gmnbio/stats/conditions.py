@@ -1,12 +1,12 @@
 """Whether groups of samples differ in how far they have come, in their fates, or in a feature's course."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gmnbio.stats.bases import SAMPLES_A_WAVE, estimator_of, hats, ranks, tree_basis
-from gmnbio.stats.regression import ROUNDING, as_dense, coefficients, means, squares
+from gmnbio.stats.regression import ROUNDING, centred, coefficients, least_squares, means, residuals, squares
 from gmnbio.stats.replicates import Units, group_p_values
 from gmnbio.stats.samples import Samples, members
 from gmnbio.stats.scores import simes
@@ -63,37 +63,18 @@ def _of_means(columns: np.ndarray, unit: np.ndarray, units: Units) -> np.ndarray
     return group_p_values(units, figures, np.maximum(scatter, 1e-3 * columns.var(0)) / sizes[:, None], sizes)
 
 
-class _Fit:
-    """Least squares on a sparse design."""
-
-    def __init__(self, *parts: sparse.csr_matrix | np.ndarray) -> None:
-        self.design = sparse.hstack([sparse.csr_matrix(part) for part in parts], "csr")
-        self._estimator = estimator_of(self.design)
-
-    def __matmul__(self, block: np.ndarray) -> np.ndarray:
-        return self._estimator @ (self.design.T @ block)
-
-    def left(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients of a centred block, and what they leave of it; zero where a value is missing."""
-        fit = coefficients(block, self.design, self)
-        left = self.design @ -fit
-        explained = squares(left)
-        left += block
-        left[np.isnan(left)] = 0
-        left[:, squares(left) <= ROUNDING * explained] = 0
-        return fit, left
-
-
 def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
     """Test whether each feature's course differs between groups, at the same time on the same lineage.
 
     All samples share one curve. Each replicate gives its mean distance from it, and how that distance
     changes from window to window of time and of each lineage.
     """
-    member = members(unit, len(units.group))
+    member, alike = members(unit, len(units.group)).astype(np.float32), np.ones(len(unit))
     basis = tree_basis(samples.time, samples.fates, samples.cyclic)
-    sizes = np.bincount(unit, minlength=len(units.group)).astype(float)
-    shared, own = _Fit(basis, samples.nuisance), _Fit(basis, samples.nuisance, member.T)
+    place = sparse.hstack([basis, sparse.csr_matrix(samples.nuisance)], "csr")
+    shared = least_squares(place.toarray(), alike)
+    own = least_squares(np.c_[shared[0], member.T.toarray()], alike)
+    to_curves = (estimator_of(place) @ (place.T @ shared[0]))[: basis.shape[1]]
     moved = (samples.time + step for step in (STEP, -STEP))
     ahead, behind = (
         tree_basis(time % 1 if samples.cyclic else time.clip(0, 1), samples.fates, samples.cyclic)
@@ -103,25 +84,23 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
     spans = _windows(samples.time, np.ones((len(unit), 1), bool))
     spans += _windows(samples.time, weights) if weights.shape[1] > 1 else []
     slopes = np.array([(ahead - behind).T @ rows / max(rows.sum(), 1) for rows in spans])
-    windows = [member @ sparse.diags(rows.astype(float)) for rows in spans]
+    windows = [member @ sparse.diags(rows.astype(np.float32)) for rows in spans]
     mean = np.asarray(basis.mean(0))
     scatter = (basis.T @ basis).toarray() / len(unit) - mean.T @ mean
     apart = separation(basis, units.group[unit])
 
-    values, level = samples.values, means(samples.values)
-    p_values, offsets = np.ones(len(level)), np.zeros((len(sizes), len(level)))
+    values = samples.values.tocsc() if sparse.issparse(samples.values) else samples.values
+    level = means(samples.values)
+    p_values, offsets = np.ones(len(level)), np.zeros((len(units.group), len(level)))
     for columns in np.array_split(np.argsort(level, kind="stable"), max(len(level) // STRATUM, 1)):
-        part = values[:, columns]
-        block = as_dense(part.astype(float))
-        block -= level[columns]
-        fit, left = shared.left(block)
-        curves = fit[: basis.shape[1]]
-        moves = slopes @ curves
+        part = values[:, columns].tocsr() if sparse.issparse(values) else values[:, columns]
+        fit, left = _fit(part, *shared)
+        moves = slopes @ (curves := to_curves @ fit)
         causes = np.r_[moves[:N_WINDOWS], samples.exposure(part, columns)]
         doubt = LEFT_OVER * 2 * np.sqrt(apart * ((scatter @ curves) * curves).sum(0).clip(0))
-        offsets[:, columns] = member @ left / sizes.clip(1)[:, None]
+        offsets[:, columns] = member @ left / np.asarray(member.sum(1)).clip(1)
         found = [_window_p_values(left, left**2, member, units, causes, doubt, 1)]
-        left = own.left(block)[1]
+        left = _fit(part, *own)[1]
         squared = left**2
         tests = [
             _window_p_values(left, squared, window, units, np.vstack([causes, move]), doubt, MIN_SIZE)
@@ -134,11 +113,18 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
     return Differences(p_values, groups @ offsets / np.bincount(units.group)[:, None])
 
 
+def _fit(values: Any, design: np.ndarray, estimator: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of an orthonormal design, and what they leave of the values."""
+    fit = coefficients(values := centred(values), design, estimator)
+    left = np.vstack([part for _, part, _ in residuals(values, design, fit)])
+    left[:, squares(left) <= ROUNDING * squares(fit)] = 0
+    return fit, left
+
+
 def separation(basis: sparse.csr_matrix, group: np.ndarray) -> float:
     """The share of the variance of belonging to a group that place explains, beyond chance."""
-    belongs = members(group).T.toarray()
-    belongs -= belongs.mean(0)
-    left = _Fit(basis).left(belongs)[1]
+    belongs = centred(members(group).T.toarray())
+    left = belongs - basis @ (estimator_of(basis) @ (basis.T @ belongs))
     freedom = max(len(group) - basis.shape[1], 1) / (len(group) - 1)
     return belongs.any() * float(
         max(1 - np.square(left).sum() / max(np.square(belongs).sum(), 1e-9) / freedom, 0)
@@ -164,7 +150,7 @@ def _window_p_values(
     doubt: np.ndarray,
     least: int,
 ) -> np.ndarray:
-    counts = np.asarray(member.sum(1))
+    counts = np.asarray(member.sum(1), float)
     sizes = np.where(counts >= least, counts, 0).ravel()
     squared = member @ squared
     # A replicate's own scatter counts where it is the greater: a small one may by chance have none.

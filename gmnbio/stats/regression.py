@@ -41,10 +41,9 @@ def least_squares(columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     return basis / root, (basis * root).T
 
 
-def coefficients(values: Any, design: Any, estimator: Any) -> np.ndarray:
+def coefficients(values: Any, design: np.ndarray, estimator: np.ndarray) -> np.ndarray:
     """``estimator @ values``, with each missing value where `design` expects it."""
-    if isinstance(estimator, np.ndarray):
-        estimator = estimator.astype(values.dtype)
+    estimator = estimator.astype(values.dtype)
     found = estimator @ values
     incomplete, step = np.flatnonzero(np.isnan(found).any(0)), max(BLOCK_VALUES // design.shape[0], 1)
     for start in range(0, len(incomplete), step):
