@@ -98,14 +98,14 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
         moves = slopes @ (curves := to_curves @ fit)
         causes = np.r_[moves[:N_WINDOWS], samples.exposure(part, columns)]
         doubt = LEFT_OVER * 2 * np.sqrt(apart * ((scatter @ curves) * curves).sum(0).clip(0))
-        offsets[:, columns] = member @ left / np.asarray(member.sum(1)).clip(1)
-        found = [_window_p_values(left, left**2, member, units, causes, doubt, 1)]
-        left = _fit(part, *own)[1]
-        squared = left**2
-        tests = [
-            _window_p_values(left, squared, window, units, np.vstack([causes, move]), doubt, MIN_SIZE)
-            for window, move in zip(windows, moves, strict=True)
-        ]
+        (whole,) = _sums(left, [member])
+        offsets[:, columns], variances = whole.mean()
+        found = [group_p_values(units, offsets[:, columns], variances, whole.count[:, 0], causes, doubt)]
+        whole, *parts = _sums(_fit(part, *own)[1], [member, *windows])
+        tests = []
+        for sums, move in zip(parts, moves, strict=True):
+            sizes = np.where(sums.count >= MIN_SIZE, sums.count, 0)[:, 0]
+            tests.append(group_p_values(units, *sums.lead(whole), sizes, np.vstack([causes, move]), doubt))
         for family in filter(None, [tests[:N_WINDOWS], tests[N_WINDOWS:]]):
             found.append(np.where(np.isfinite(family).any(0), simes(family), np.nan))
         p_values[columns] = simes(found)
@@ -141,20 +141,27 @@ def _windows(time: np.ndarray, lineages: np.ndarray) -> list[np.ndarray]:
     return windows
 
 
-def _window_p_values(
-    left: np.ndarray,
-    squared: np.ndarray,
-    member: sparse.csr_matrix,
-    units: Units,
-    causes: np.ndarray,
-    doubt: np.ndarray,
-    least: int,
-) -> np.ndarray:
-    counts = np.asarray(member.sum(1), float)
-    sizes = np.where(counts >= least, counts, 0).ravel()
-    squared = member @ squared
-    # A replicate's own scatter counts where it is the greater: a small one may by chance have none.
-    scatter = np.maximum(squared / counts.clip(1), squared.sum(0) / max(counts.sum(), 1))
-    return group_p_values(
-        units, member @ left / counts.clip(1), scatter / counts.clip(1), sizes, causes, doubt
-    )
+class _Sums(NamedTuple):
+    """Of each unit's residuals: (units, 1), and (units, features) twice."""
+
+    count: np.ndarray
+    total: np.ndarray
+    squares: np.ndarray
+
+    def mean(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's, and its variance."""
+        # A replicate's own scatter counts where it is the greater: a small one may by chance have none.
+        count = self.count.clip(1)
+        scatter = np.maximum(self.squares / count, self.squares.sum(0) / max(self.count.sum(), 1))
+        return self.total / count, scatter / count
+
+    def lead(self, whole: "_Sums") -> tuple[np.ndarray, np.ndarray]:
+        """The same of residuals that sum to zero over each `whole` unit, whose other samples so count too."""
+        (mean, variance), count = self.mean(), whole.count.clip(1)
+        elsewhere = (whole.squares - self.squares).clip(0) / count**2
+        return mean, variance * (1 - self.count / count) ** 2 + elsewhere
+
+
+def _sums(left: np.ndarray, windows: list[sparse.csr_matrix]) -> list[_Sums]:
+    squared = left**2
+    return [_Sums(np.asarray(own.sum(1), float), own @ left, own @ squared) for own in windows]

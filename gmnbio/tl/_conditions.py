@@ -20,6 +20,11 @@ from gmnbio.tl._tables import stacked, surest_first
 
 logger = logging.getLogger("gmnbio")
 
+# Where place explains this share of belonging to a group, a shift between the groups may have made lineages.
+SUSPECT = 0.3
+# It has, if no more than this part of that share is left without the shift. A delay or another fate stays.
+REMAINING = 0.2
+
 
 def between_conditions(courses: Courses, by: str, replicate: str | None, layer: str | None) -> dict[str, Any]:
     """The entry of ``uns`` that `compare` stores."""
@@ -64,27 +69,32 @@ def between_conditions(courses: Courses, by: str, replicate: str | None, layer: 
 def _side_by_side(courses: Courses, by: str, layer: str | None) -> tuple[Courses, list[str]]:
     """An order in which the groups meet. One that changes many genes may have become a lineage of its own."""
     result = courses.result
-    if not _apart(courses, by):
+    if (apart := _separation(courses, by)) <= SUSPECT:
         return courses, []
-    if (shifted := _without_shift(result, by)) and not _apart(aligned := Courses(result, layer, shifted), by):
-        return aligned, [
-            f"The groups of {by!r} lie apart in the stored order, so they were compared in one without the "
-            f"shift between them. To get that order and its figures, fit with batch_key={by!r} (--batch)."
-        ]
+    if shifted := _without_shift(result, by):
+        left = _separation(aligned := Courses(result, layer, shifted), by)
+        if left <= REMAINING * apart or left <= CONFOUNDED < apart:
+            return aligned, [
+                f"The groups of {by!r} lie apart in the stored order, so they were compared in one without "
+                f"the shift between them. To get that order and its figures, fit with batch_key={by!r} "
+                "(--batch)."
+            ]
+    if apart <= CONFOUNDED:
+        return courses, []
     return courses, [
         f"The groups of {by!r} hardly meet along the order, so few features can be compared at one place."
     ]
 
 
-def _apart(courses: Courses, by: str) -> bool:
-    """Whether place tells the groups apart, or most of a group was taken for contaminants."""
+def _separation(courses: Courses, by: str) -> float:
+    """How far place tells the groups apart; wholly, if most of one was taken for contaminants."""
     groups, rows = courses.groups(by), courses.draw()
     sizes = groups[courses.result.kept].value_counts()
     if (2 * groups[courses.rows].value_counts() < sizes).any():
-        return True
+        return 1.0
     rows = rows[groups.codes[rows] >= 0]
     basis = tree_basis(courses.time[rows], courses.fates[rows], courses.cyclic)
-    return conditions.separation(basis, groups.codes[rows]) > CONFOUNDED
+    return conditions.separation(basis, groups.codes[rows])
 
 
 def _without_shift(result: Ordered, by: str) -> Ordered | None:

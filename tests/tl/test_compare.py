@@ -61,6 +61,14 @@ def test_without_replicates_it_says_what_it_cannot_show(adata, caplog):
     assert adata.uns["gmn_compare"]["notes"] == caplog.messages
 
 
+def test_without_replicates_genes_that_are_off_for_a_while_do_not_differ_between_random_groups():
+    adata, rng = study(Study(900, 200, quirks=0), seed=0), np.random.default_rng(0)
+    adata.X = adata.X.toarray()
+    adata.X[:, :100] *= adata.obs[["truth"]].to_numpy() > 0.75
+    adata.obs["lot"] = rng.integers(2, size=adata.n_obs)
+    assert (gb.tl.compare(true_order(adata), "lot")["p_value"] < 0.05).mean() < 0.07
+
+
 def test_donors_in_both_conditions_are_compared_with_themselves():
     adata = true_order(study(Study(1200, 100, quirks=5, n_donors=2), seed=0))
     adata.obs["side"] = side = np.arange(adata.n_obs) % 2
@@ -92,6 +100,14 @@ def test_a_condition_that_became_a_lineage_is_still_compared():
     assert "batch_key='condition'" in adata.uns["gmn_compare"]["notes"][0]
     rates = called(adata, "compare", "affected")
     assert rates[True] > 0.3 and rates[False] < 0.05
+
+
+def test_a_condition_that_became_a_lineage_halfway_is_no_other_choice_of_fate():
+    adata = study(Study(500, 300, forked=False, quirks=0.3, affected=0.3), seed=0)
+    adata.obs["fate"] = adata.obs["condition"].astype(str)
+    gb.tl.compare(true_order(adata), "condition", replicate="donor")
+    stored = adata.uns["gmn_compare"]
+    assert "lie apart" in stored["notes"][0] and not stored["fate_p"] < 0.05
 
 
 def test_blank_groups_are_left_out_and_numbers_keep_their_names(adata):
