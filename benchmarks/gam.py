@@ -1,8 +1,9 @@
-"""The peers of `trends` and `compare`: a negative binomial GAM for each gene, with a smooth for each lineage.
+"""The peers of `trends` and `compare`: a GAM for each gene, with a smooth for each lineage.
 
-Both get the stored order, each cell in one lineage drawn by its chances, and size factors from `obs["size"]`.
+All get the stored order, each cell in one lineage drawn by its chances, and size factors from `obs["size"]`.
 """
 
+import os
 import subprocess
 import tempfile
 import time
@@ -39,6 +40,20 @@ found <- t(apply(counts, 2, function(y) {
 }))
 write.csv(data.frame(found, seconds = sum((proc.time() - start)[1:2])), "found.csv", row.names = FALSE)
 """
+# `test_fork` wants a tree of scFates' own, so its test of one gene is called on the cells past the fork.
+SCFATES = """
+import time, anndata, numpy as np, pandas as pd, scFates
+from scFates.tools.bifurcation_tools import gt_fun
+cells, counts = pd.read_csv("cells.csv"), pd.read_csv("counts.csv")
+values = np.log1p(counts.div(cells["size"] / cells["size"].median(), axis=0))
+adata = anndata.AnnData(values, obs=pd.DataFrame({"t": cells["time"], "seg": cells["segment"]}))
+past = cells[cells["segment"] != "trunk"].rename(columns={"time": "t", "lineage": "i"}).assign(w=1)
+start = time.process_time()
+scFates.tl.test_association(adata)
+fork = [gt_fun((past, values[gene][past.index]))["de_p"] for gene in values]
+found = {"trend": adata.var["p_val"], "lineages": fork, "seconds": time.process_time() - start}
+pd.DataFrame(found).to_csv("found.csv", index=False)
+"""
 
 
 def _cells(adata: AnnData) -> pd.DataFrame:
@@ -46,17 +61,27 @@ def _cells(adata: AnnData) -> pd.DataFrame:
     drawn = (chances / np.random.default_rng(0).exponential(size=chances.shape)).argmax(1)
     # The two largest lineages are the ones compared.
     lineage = np.argsort(np.argsort(-np.bincount(drawn), kind="stable"))[drawn]
-    return pd.DataFrame({"time": adata.obs["gmn_pseudotime"], "lineage": lineage, "size": adata.obs["size"]})
+    cells = adata.obs.rename(columns={"gmn_pseudotime": "time", "gmn_branch": "segment"})
+    return cells[["time", "segment", "size"]].assign(lineage=lineage)
+
+
+def _elsewhere(adata: AnnData, program: str, script: str) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        _cells(adata).to_csv(Path(folder, "cells.csv"), index=False)
+        adata.to_df().astype(int).to_csv(Path(folder, "counts.csv"), index=False)
+        Path(folder, "script").write_text(script)
+        subprocess.run([program, "script"], cwd=folder, check=True, capture_output=True)
+        return pd.read_csv(Path(folder, "found.csv")).set_index(adata.var_names)
 
 
 def mgcv(adata: AnnData) -> pd.DataFrame:
     """Each gene's p-values of a ``trend`` and between ``lineages``, and the CPU ``seconds`` of all."""
-    with tempfile.TemporaryDirectory() as folder:
-        _cells(adata).to_csv(Path(folder, "cells.csv"), index=False)
-        adata.to_df().astype(int).to_csv(Path(folder, "counts.csv"), index=False)
-        Path(folder, "gam.R").write_text(MGCV)
-        subprocess.run(["Rscript", "gam.R"], cwd=folder, check=True, stderr=subprocess.DEVNULL)
-        return pd.read_csv(Path(folder, "found.csv")).set_index(adata.var_names)
+    return _elsewhere(adata, "Rscript", MGCV)
+
+
+def scfates(adata: AnnData) -> pd.DataFrame:
+    """The same from scFates, which needs rpy2 and so has a Python of its own, in ``SCFATES_PYTHON``."""
+    return _elsewhere(adata, os.environ["SCFATES_PYTHON"], SCFATES)
 
 
 def statsmodels(adata: AnnData) -> pd.DataFrame:

@@ -15,17 +15,17 @@ from scipy import sparse, stats
 
 import gmnbio as gb
 from benchmarks import gam
-from benchmarks.studies import Study, blurred, study, true_order
+from benchmarks.studies import Study, study, true_order
 from benchmarks.tables import print_table
 from gmnbio.courses import Courses
 from gmnbio.ordered import Ordered
-from gmnbio.stats.conditions import fate_p_value, progression_p_value
 from gmnbio.stats.held_out import as_fitted
-from gmnbio.stats.replicates import Units
 from gmnbio.stats.scores import simes
 from gmnbio.stats.trends import trend_p_values
 
 LEVEL = 0.05
+# The peers fit each gene on its own, so they are run, and all are scored, on this many of the genes.
+N_SCORED = 1500
 
 
 def named(signal: np.ndarray, null: np.ndarray) -> AnnData:
@@ -71,12 +71,13 @@ CASES: dict[str, Callable[..., AnnData]] = {
 }
 
 
+SMALL = Study(800, 1000)
 STUDIES = {
-    "No difference": Study(),
-    "No difference, donors twice as unlike": Study(quirks=2),
-    "A delay": Study(delay=0.7),
-    "Another choice of fate": Study(bias=1.5),
-    "A tenth of the genes differ": Study(affected=0.1),
+    "No difference": SMALL,
+    "No difference, donors twice as unlike": SMALL._replace(quirks=2),
+    "A delay": SMALL._replace(delay=0.7),
+    "Another choice of fate": SMALL._replace(bias=1.5),
+    "A tenth of the genes differ": SMALL._replace(affected=0.1),
 }
 
 
@@ -116,29 +117,33 @@ def compared(adata: AnnData) -> dict[str, float]:
 
 
 def conditions(runs: int) -> Iterator[dict[str, object]]:
-    """Percent called at 0.05 between two conditions of four donors each, in 1,600 cells and 600 genes"""
+    """Percent called at 0.05 between two conditions of four donors each, in 800 cells and 1,000 genes"""
+    nulls = []
     for turn, (name, design) in enumerate(STUDIES.items()):
         found = []
-        for seed in range(turn * runs, (turn + 1) * runs):
+        for seed in range(1000 * (turn + 1), 1000 * (turn + 1) + runs):
             adata = study(design, seed)
             gb.tl.pseudotime(adata, root="min:truth", train_steps=0, seed=seed)
             found.append(compared(adata))
-        yield {"Truth": name, **(100 * pd.DataFrame(found).astype(float).mean())}
+        table = pd.DataFrame(found).astype(float)
+        real = [
+            "Genes that differ, by q",
+            *["Progression"] * bool(design.delay),
+            *["Fate"] * bool(design.bias),
+        ]
+        nulls.append(table.drop(columns=real))
+        yield {"Truth": name, **(100 * table.mean())}
+    pooled = pd.concat(nulls)
+    yield {"Truth": "All nulls (95% interval)"} | {name: _interval(pooled[name].dropna()) for name in pooled}
 
 
-def choices(runs: int) -> Iterator[dict[str, object]]:
-    """Percent of such studies with p < 0.05, from blurred true times and fates, which need no fit"""
-    units = Units(np.repeat([0, 1], 4), np.zeros((8, 0)))
-    for turn, (name, design) in enumerate(STUDIES.items()):
-        if design.affected:
-            continue
-        found = []
-        for seed in range(turn * runs, (turn + 1) * runs):
-            obs = study(design._replace(n_genes=1), seed).obs
-            (times, fates), donor = blurred(obs, 0.05, seed), obs["donor"].cat.codes.to_numpy()
-            fate = fate_p_value(times, fates.to_numpy(float), donor, units)
-            found.append({"Progression": progression_p_value(times, False, donor, units), "Fate": fate})
-        yield {"Truth": name, **(100 * (pd.DataFrame(found) < LEVEL).mean())}
+def _interval(shares: pd.Series) -> str:
+    """The studies are the units: one test each, or a share of genes."""
+    if shares.isin([0, 1]).all():
+        low, high = stats.binomtest(int(shares.sum()), len(shares)).proportion_ci()
+    else:
+        low, high = stats.ttest_1samp(shares, 0).confidence_interval()
+    return f"{100 * shares.mean():.1f} ({100 * max(low, 0):.1f}-{100 * high:.1f}), of {len(shares)}"
 
 
 def splits(runs: int) -> Iterator[dict[str, object]]:
@@ -181,34 +186,39 @@ def discoveries(p_values: np.ndarray, real: np.ndarray) -> dict[str, float]:
     called, ranked = stats.false_discovery_control(p_values) < LEVEL, real[np.lexsort((real, p_values))]
     within = np.cumsum(~ranked) <= LEVEL * np.arange(1, len(ranked) + 1)
     return {
-        "Power at q < 0.05": _percent(called[real]),
-        "False among those": 100 * (called & ~real).sum() / max(called.sum(), 1),
-        "Power at 5% false": 100 * np.cumsum(ranked)[within].max(initial=0) / real.sum(),
+        "power at q < 0.05": _percent(called[real]),
+        "false among those": 100 * (called & ~real).sum() / max(called.sum(), 1),
+        "power at 5% false": 100 * np.cumsum(ranked)[within].max(initial=0) / real.sum(),
     }
 
 
 def peers(runs: int) -> Iterator[dict[str, object]]:
-    """Percent of genes, pooled over simulations of 1,000 cells, 500 genes and two lineages"""
-    methods = {"gmnbio": ours, "statsmodels": gam.statsmodels}
+    """Percent of 1,500 genes, in simulations of 1,000 cells, 10,000 genes and two lineages"""
+    methods = {"statsmodels": gam.statsmodels}
     methods |= {"mgcv": gam.mgcv} if shutil.which("Rscript") else {}
+    methods |= {"scFates": gam.scfates} if "SCFATES_PYTHON" in os.environ else {}
     for totals, steady, told in (
         ("steady", True, False),
         ("drift", False, False),
         ("drift; sizes told", False, True),
     ):
-        studies = [study(Study(1000, 500, quirks=0, steady=steady), seed) for seed in range(runs)]
+        studies = [study(Study(1000, 10_000, quirks=0, steady=steady), seed) for seed in range(runs)]
         for adata in studies:
             true_order(adata, blur=0.05)
             adata.obs["size"] = adata.obs["size"] if told else adata.X.sum(1).A1
-        kind = np.concatenate([adata.var["kind"] for adata in studies])
-        found = {name: pd.concat(map(method, studies)) for name, method in methods.items()}
-        for test, real in ("trend", kind != "flat"), ("lineages", kind == "specific"):
-            for name, table in found.items():
-                cost = {
-                    "CPU time, as a multiple": table["seconds"].mean() / found["gmnbio"]["seconds"].mean()
-                }
-                rates = discoveries(table[test].to_numpy(), real)
-                yield {"Totals": totals, "Test": test, "Method": name, **rates, **cost}
+        scored = [adata[:, :N_SCORED] for adata in studies]
+        kind = np.concatenate([adata.var["kind"] for adata in scored])
+        found = {"gmnbio": pd.concat(ours(adata)[:N_SCORED] for adata in studies)}
+        found |= {name: pd.concat(map(method, scored)) for name, method in methods.items()}
+        own_cost = found["gmnbio"]["seconds"].mean() * N_SCORED / studies[0].n_vars
+        for name, table in found.items():
+            rates = {
+                f"{test}: {rate}": value
+                for test, real in (("trend", kind != "flat"), ("lineages", kind == "specific"))
+                for rate, value in discoveries(table[test].to_numpy(), real).items()
+            }
+            cost = 1 if name == "gmnbio" else table["seconds"].mean() / own_cost
+            yield {"Totals": totals, "Method": name, **rates, "CPU time a gene, as a multiple": round(cost)}
 
 
 def _percent(called: object) -> float:
@@ -217,10 +227,9 @@ def _percent(called: object) -> float:
 
 PARTS = {
     "nulls": (nulls, 8),
-    "conditions": (conditions, 12),
-    "choices": (choices, 1000),
+    "conditions": (conditions, 80),
     "splits": (splits, 10),
-    "peers": (peers, 2),
+    "peers": (peers, 1),
 }
 
 
