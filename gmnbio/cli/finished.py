@@ -60,7 +60,7 @@ def reverse(ordered: Path, files: tuple[Path, ...]) -> None:
 @options.of("root", "device", required=["root"])
 @options.verbose
 def reroot(ordered: Path, files: tuple[Path, ...], **chosen: Any) -> None:
-    """Order an ORDERED .h5ad from another root, without training."""
+    """Order an ORDERED .h5ad from another root, without preparing it again."""
     _revise("reroot", ordered, files, **chosen)
 
 

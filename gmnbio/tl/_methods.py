@@ -50,7 +50,7 @@ class Chain:
             return model.fit(task.features, task.root, time=task.time, checkpoint=progress, **task.further)
 
     def reorder(self, fitted: GMN, task: Task) -> GMN:
-        """Order from another root, or other samples, without training."""
+        """Order from another root, or other samples, in the stored metrics."""
         return fitted.reorder(task.features, task.root, **task.further)
 
 

@@ -292,3 +292,12 @@ def test_nothing_to_read(tmp_path):
         gb.read(tmp_path)
     with pytest.raises(gb.InputError, match="does not exist"):
         gb.read(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_png_with_alpha_keeps_its_16_bits(tmp_path, channels):
+    faint = FRAMES[:channels].transpose(1, 2, 0).astype(np.uint16)
+    alpha = np.full((16, 24, 1), 65535, np.uint16)
+    alpha[0] = 0
+    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(np.dstack([faint, alpha]).copy()))
+    np.testing.assert_array_equal(gb.read(tmp_path).X[0], np.where(alpha, faint, 65535).ravel())

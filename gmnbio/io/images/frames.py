@@ -43,14 +43,23 @@ def read_frames(path: Path, size: int, *, in_folder: bool = False) -> Iterable[n
 def _pillow_frames(path: Path, size: int, first_only: bool) -> list[np.ndarray]:
     with Image.open(path) as image:
         limits.check_pixels(path, (image.height, image.width))
-        if image.format == "PNG" and image.tile[0][3] == "RGB;16B":  # Pillow would keep only 8 bits.
-            from imagecodecs import png_decode
-
-            stack = png_decode(path.read_bytes())[None]
+        if image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            stack = _deep_png(path)[None]
             return [shrink(upright(stack, image.getexif().get(ExifTags.Base.Orientation, 1))[0], size)]
         if first_only:
             return [_from_pillow(image, size)]
         return [_from_pillow(frame.copy(), size) for frame in ImageSequence.Iterator(image)]
+
+
+def _deep_png(path: Path) -> np.ndarray:
+    """A PNG of 16 bits in several channels, of which Pillow would keep only 8."""
+    from imagecodecs import png_decode
+
+    pixels = png_decode(path.read_bytes())
+    if pixels.shape[2] == 3:
+        return pixels
+    white = np.iinfo(pixels.dtype).max
+    return (white - (white - pixels[..., :-1]) * (pixels[..., -1:] / white)).round().astype(pixels.dtype)
 
 
 def _from_pillow(image: Image.Image, size: int) -> np.ndarray:
