@@ -59,8 +59,10 @@ def gather(placed: Sequence[Path], table: Path) -> None:
                 part = AnnData(part.to_df().reindex(columns=features), part.obs, obsm=part.obsm, uns=part.uns)
             gb.io.write(part, piece)
             with piece.open("rb") as rows:
-                if whole.tell():
-                    rows.readline()
+                header = rows.readline()
+                while header.count(b'"') % 2:  # A heading may hold a line break.
+                    header += rows.readline()
+                whole.write(b"" if whole.tell() else header)
                 shutil.copyfileobj(rows, whole)
 
 

@@ -1,4 +1,4 @@
-"""How well an operator trained on one subject orders another."""
+"""How well a model fitted on one subject orders another."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,9 @@ def tabulate(
 ) -> None:
     """Write Kendall's tau-b of each model on each subject, beside nearest neighbour's."""
     fitted = [(name, gb.io.read_model(path)) for name, path in models]
+    for _, fit in fitted:
+        # Only the orders are scored, so the network that forecasts need not be trained on each subject.
+        fit["model"].pop("dynamics", None)
     records = [
         {"applied_to": name, **record}
         for name, path, truth in subjects
@@ -25,7 +28,7 @@ def tabulate(
 
 
 def _runs(subject: Path, truth: str, fitted: list[tuple[str, dict[str, Any]]]) -> Iterator[dict[str, Any]]:
-    """Order one subject from its own root, by nearest neighbour and by each operator."""
+    """Order one subject from its own root, by nearest neighbour and by each model."""
     from gmnbio.ordered import Ordered
 
     adata = gb.read(subject, backed=True)

@@ -33,16 +33,19 @@ class Levels:
     transform
         A stored transform; or just its ``layer``, ``use_rep`` and ``values``, ahead of a fit.
     layer
-        The layer to describe; by default the matrix that was ordered, or ``X`` if that was an embedding.
+        The layer to describe, or ``"raw"``; by default the matrix that was ordered, or ``X`` if that was an
+        embedding.
     """
 
     def __init__(self, adata: AnnData, transform: Mapping[str, Any], layer: str | None = None) -> None:
         self._adata, self._transform = adata, transform
         own_layer, use_rep = transform.get("layer"), transform.get("use_rep")
         behind_embedding = use_rep in adata.obsm and bool(adata.n_vars) and adata.X is not None
-        self.same_as_fit = not behind_embedding if layer is None else layer == own_layer
+        is_raw = layer == "raw" and layer not in adata.layers
+        own = use_rep if is_raw else own_layer
+        self.same_as_fit = not behind_embedding if layer is None else layer == own
         if not self.same_as_fit:
-            self.source = source_of(adata, layer, None)
+            self.source = source_of(adata, None, "raw") if is_raw else source_of(adata, layer, None)
         elif "projection" in transform:
             self.source = matching_source(adata, transform)
         else:

@@ -54,8 +54,8 @@ def apply(
     fitted
         An ordered AnnData, its ``uns["gmn"]``, or the path of a ``model.h5`` or an ordered ``.h5ad``.
     refit_order
-        Let the fitted operator order the new samples on a scale of their own, from `root`. This suits
-        another subject going through the same process.
+        Order the new samples on a scale of their own, from `root`, in the fit's features and metrics. This
+        suits another subject going through the same process.
     root
         Where that order starts, as in `pseudotime`.
     remove_shift

@@ -154,3 +154,15 @@ def test_a_few_markers_of_cells_are_no_catalog_but_a_bare_array_is(logs):
     for values, X in {"qpcr": np.where(few > -1, 25 - few, 40), "intensity": 150 * np.sinh(2 + few)}.items():
         assert fitted(X)[1]["values"] == values
         assert fit_features(ad.AnnData(X))[1]["values"] == "catalog"
+
+
+def test_the_levels_of_raw_have_the_genes_that_x_has_lost():
+    counts = np.random.default_rng(0).poisson(3.0, (80, 60)).astype(np.float32)
+    adata = ad.AnnData(counts)
+    adata.raw = adata
+    adata = adata[:, :45].copy()
+    totals = counts.sum(1, keepdims=True)
+    for transform in {}, {"use_rep": "raw"}:
+        levels = Levels(adata, transform, "raw")
+        np.testing.assert_allclose(levels.read(), np.log1p(counts / totals * np.median(totals)), rtol=1e-5)
+        assert levels.same_as_fit == bool(transform)

@@ -26,7 +26,7 @@ def folder(make_folder):
         part = cells[rows, np.random.default_rng(number).permutation(80)[: 80 - number]].copy()
         part.obs_names = ["first" if (number, row) == (0, 0) else f"barcode{row}" for row in range(len(rows))]
         if number == 2:
-            part.obs["note"] = "=late"
+            part.obs["a\nnote"] = "=late"
         (folder / f"atlas [1]/day {number}").mkdir(parents=True)
         part.write_h5ad(folder / f"atlas [1]/day {number}/cells.h5ad")
     with pytest.MonkeyPatch.context() as patch:
@@ -50,7 +50,7 @@ def test_one_table_holds_every_row_as_apply_places_it(folder):
     late = gb.tl.apply(gb.read("atlas [1]/day 2/cells.h5ad"), fitted="results/a b/model.h5", copy=True)
     found = table[table["file"] == "day 2/cells"]
     np.testing.assert_allclose(found["gmn_pseudotime"], late.obs["gmn_pseudotime"], atol=1e-6)
-    assert list(found["id"]) == list(late.obs_names) and set(found["note"]) == {"'=late"}
+    assert list(found["id"]) == list(late.obs_names) and set(found["a\nnote"]) == {"'=late"}
     assert list(pd.read_table("results/a b/files.tsv")["samples"]) == [300, 150, 150]
     assert "All 600 samples were placed" in html.unescape((folder / "results/a b/report.html").read_text())
 
