@@ -86,10 +86,13 @@ class Courses:
 
     def _labels(self, name: str) -> pd.Categorical:
         """A column of annotations as text, missing where it is blank or the sample was left out."""
-        labels = pd.Categorical(column(self.result.adata.obs, name)).copy()
-        labels[~np.isin(np.arange(len(labels)), self.result.kept)] = np.nan
-        labels = labels.remove_categories([own for own in labels.categories if not str(own).strip()])
-        return labels.remove_unused_categories().rename_categories(_group_name)
+        given = pd.Categorical(column(self.result.adata.obs, name))
+        names = np.array([*map(_group_name, given.categories), ""], object)
+        kept = np.isin(np.arange(len(given)), self.result.kept)
+        codes, names = pd.factorize(np.where(names == "", None, names))
+        return pd.Categorical.from_codes(
+            np.where(kept, codes[given.codes], -1), names
+        ).remove_unused_categories()
 
     def groups(self, by: str) -> pd.Categorical:
         """Each sample's condition."""
@@ -234,4 +237,4 @@ class Courses:
 
 def _group_name(value: object) -> str:
     """Whole numbers become floats beside a missing value."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()

@@ -39,7 +39,10 @@ def band(values: np.ndarray, time: np.ndarray, weights: np.ndarray, cyclic: bool
 def replicated_band(
     values: np.ndarray, time: np.ndarray, weights: np.ndarray, cyclic: bool, unit: np.ndarray
 ) -> Band:
-    """The mean of the replicates' curves and a band from their spread, wherever most of them have samples."""
+    """The mean of the replicates' curves and a band from their spread, wherever most of them have samples.
+
+    Elsewhere there is the curve of the samples, without a band.
+    """
     pooled, curves = band(values, time, weights, cyclic), []
     for own in (np.isfinite(values) & (unit == turn) for turn in np.unique(unit)):
         if own.sum() >= MIN_NEAR:
@@ -53,4 +56,4 @@ def replicated_band(
     count, curve = each.count(0), each.mean(0).filled(np.nan)
     error = (each.std(0, ddof=1) / np.sqrt(count.clip(1))).filled(np.nan)
     reach = special.stdtrit((count - 1).clip(1), UPPER_TAIL) * error
-    return Band(curve, curve - reach, curve + reach)
+    return Band(np.where(count, curve, pooled.curve), curve - reach, curve + reach)

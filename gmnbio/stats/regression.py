@@ -61,12 +61,12 @@ def residuals(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
     """Successive rows of ``values - design @ fit``, with zeros where values are missing, and those places."""
     design, fit = design.astype(values.dtype), np.ascontiguousarray(fit, values.dtype)
-    multiply = linalg.get_blas_funcs("gemm", dtype=values.dtype)
     incomplete = np.isnan((values.data if sparse.issparse(values) else values).max(initial=0))
     step = max(BLOCK_VALUES // values.shape[1], 128)
     for start in range(0, len(design), step):
         rows = np.arange(start, min(start + step, len(design)))
-        left = multiply(-1, fit.T, design[rows].T, 1, as_dense(values[rows]).T, overwrite_c=True).T
+        left = as_dense(values[rows])
+        left -= design[rows] @ fit
         missing = np.isnan(left) if incomplete else None
         if missing is not None:
             left[missing] = 0

@@ -144,6 +144,15 @@ def test_bands_cover_the_truth(rng, donors):
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
 
 
+def test_replicates_that_do_not_overlap_still_have_a_curve(rng):
+    time = np.linspace(0, 1, 200)
+    found = replicated_band(
+        time + rng.normal(0, 0.01, 200), time, np.ones(200), False, (time * 4).astype(int)
+    )
+    np.testing.assert_allclose(found.curve, GRID, atol=0.05)
+    assert np.isnan(found.lower).all()
+
+
 def test_modules_are_the_planted_shapes_in_the_order_of_their_peaks(rng):
     pulses = np.exp(-(((GRID - np.array([0.1, 0.45, 0.8, 0.9])[:, None]) / 0.15) ** 2))
     shapes = pulses[:, None] * np.array([[1, 1], [1, 1], [1, 0], [0, 1]])[..., None]

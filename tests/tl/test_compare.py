@@ -119,6 +119,12 @@ def test_blank_groups_are_left_out_and_numbers_keep_their_names(adata):
     assert adata.uns["gmn_compare"]["replicates"]["size"].sum() == adata.n_obs - 100
 
 
+def test_a_group_spelt_in_two_ways_is_one(adata):
+    adata.obs["dose"] = np.resize(np.array([1, "1", "2 ", "2", " "], object), adata.n_obs)
+    gb.tl.compare(adata, "dose", replicate="donor")
+    assert list(adata.uns["gmn_compare"]["groups"]) == ["1", "2"]
+
+
 def test_genes_of_one_lineage_differ_and_shared_trends_do_not(analysed):
     assert called(analysed, "compare_lineages", "kind")["specific"] > 0.25
     for name in "compare_lineages", "drivers":
