@@ -94,15 +94,21 @@ def statsmodels(adata: AnnData) -> pd.DataFrame:
     ends = cells.groupby("lineage")["time"].transform("max")
     shared = BSplines((cells["time"] / ends).to_numpy(), N_KNOTS, 3, include_intercept=True).basis
     full, offset = np.hstack([shared * inside[:, None] for inside in own.T]), np.log(cells["size"].to_numpy())
+
+    def test(counts: np.ndarray) -> list[float]:
+        mean = GLM(counts, full, families.Poisson(), offset).fit().mu
+        family = families.NegativeBinomial(
+            alpha=max(((counts - mean) ** 2 - mean).sum() / (mean @ mean), 1e-4)
+        )
+        best, *simpler = (GLM(counts, design, family, offset).fit() for design in (full, own, shared))
+        return [stats.chi2.sf(fit.deviance - best.deviance, fit.df_resid - best.df_resid) for fit in simpler]
+
     with warnings.catch_warnings(action="ignore"):
         for counts in adata.to_df().to_numpy(float).T:
-            mean = GLM(counts, full, families.Poisson(), offset).fit().mu
-            family = families.NegativeBinomial(
-                alpha=max(((counts - mean) ** 2 - mean).sum() / (mean @ mean), 1e-4)
-            )
-            best, *simpler = (GLM(counts, design, family, offset).fit() for design in (full, own, shared))
-            gains = [(fit.deviance - best.deviance, fit.df_resid - best.df_resid) for fit in simpler]
-            rows.append([stats.chi2.sf(*gain) for gain in gains])
+            try:
+                rows.append(test(counts))
+            except ValueError:  # The fit of a rare gene can diverge.
+                rows.append([1.0, 1.0])
     return pd.DataFrame(rows, adata.var_names, ["trend", "lineages"]).assign(
         seconds=time.process_time() - start
     )
