@@ -9,9 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gmnbio import __version__
 from gmnbio.io.files import visible_files
 
-PACKAGES = ("gmnbio", "torch", "numpy", "scipy", "pandas", "anndata", "scanpy")
+PACKAGES = ("torch", "numpy", "scipy", "pandas", "anndata", "scanpy")
 
 
 def provenance(input_path: str | PathLike[str], command: str | Sequence[str]) -> dict[str, Any]:
@@ -42,11 +43,13 @@ def provenance(input_path: str | PathLike[str], command: str | Sequence[str]) ->
         digest = hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
     else:
         digest = _sha256(path)
+    # An editable install's record keeps the version that the clone had when it was installed.
+    versions = {"gmnbio": __version__} | {name: version(name) for name in PACKAGES}
     return {
         "input": str(input_path),
         "sha256": digest,
         "command": command if isinstance(command, str) else shlex.join(command),
-        "versions": {name: version(name) for name in PACKAGES} | {"Python": platform.python_version()},
+        "versions": versions | {"Python": platform.python_version()},
     }
 
 
