@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from threadpoolctl import threadpool_limits
+
 import gmnbio as gb
 from gmnbio import settings
 from gmnbio.errors import InputError, lack_of_memory
@@ -35,14 +37,17 @@ def order(
             stages.order(adata, chosen)
             if chosen.get("truth"):
                 score = gb.evaluation.headline(adata, chosen["truth"], chosen.get("period"))
-            # Further seeds and baselines need only the features, and so go on beside the analyses.
-            scoring = settings.keywords(chosen, [*settings.of("score"), "seed"])
-            metrics = beside.submit(gb.evaluation.evaluate, adata, **scoring) if report else None
+            if report:
+                # Further seeds and baselines go on beside the analyses, on the core where a second thread of
+                # BLAS would mostly spin.
+                pending.enter_context(threadpool_limits(1, "blas"))
+                scoring = settings.keywords(chosen, [*settings.of("score"), "seed"])
+                metrics = beside.submit(gb.evaluation.evaluate, adata, **scoring)
             analyses.run_with_order(adata, chosen, report=bool(report))
         tables = [file for file in files if is_atlas(source) and file.suffix.lower() in TABLES]
         summary = _place_all(adata, source, chosen, tables, pending) if is_atlas(source) else None
         pending.save(adata, [file for file in files if file not in tables])
-        if report and metrics:
+        if report:
             about = hashing.get() if hashing else pages.provenance(source, summary or source)
             about["command"] = pages.command(adata, source, chosen, files, report)
             pages.write_report(
