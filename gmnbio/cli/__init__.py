@@ -32,6 +32,8 @@ def main() -> None:
     # torch, BLAS and Arrow follow OMP_NUM_THREADS by themselves; numba reads only its own variable.
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
         os.environ.setdefault("NUMBA_NUM_THREADS", limit)
+    # torch's threads would spin while they wait, which beside one other busy process triples a fit's time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Importing the libraries makes a million lasting objects. Python would sweep them again and again as
     # they come, and once more at exit.
     gc.set_threshold(100_000)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from anndata import AnnData
+from threadpoolctl import threadpool_limits
 
 from gmnbio import settings
 from gmnbio.chain import GMN
@@ -53,7 +54,9 @@ def order_and_store(
         terminal=terminal_rows(adata, chosen.get("terminal"), transform, rows),
         unrelated=_unrelated(adata, features, transform, rows),
     )
-    model = solve(task)
+    # The engine gives NumPy only small products, between which further threads of BLAS would spin.
+    with threadpool_limits(1, "blas"):
+        model = solve(task)
     names = chosen.get("lineage_key")
     fit = {name: value for name, value in fit.items() if name != "caveat"} | {
         "format_version": FORMAT_VERSION,
