@@ -87,9 +87,9 @@ class Courses:
     def _labels(self, name: str) -> pd.Categorical:
         """A column of annotations as text, missing where it is blank or the sample was left out."""
         given = pd.Categorical(column(self.result.adata.obs, name))
-        names = np.array([*map(_group_name, given.categories), ""], object)
+        spelt = [_group_name(value) or None for value in given.categories]
         kept = np.isin(np.arange(len(given)), self.result.kept)
-        codes, names = pd.factorize(np.where(names == "", None, names))
+        codes, names = pd.factorize(np.array([*spelt, None], object))
         return pd.Categorical.from_codes(
             np.where(kept, codes[given.codes], -1), names
         ).remove_unused_categories()

@@ -64,7 +64,7 @@ def curves(
     replicate
         The column of replicates, whose spread then gives the bands; by default that of the stored comparison.
     layer
-        The layer to draw; by default that of the stored analysis, or the matrix that was ordered.
+        The layer to draw, or ``"raw"``; by default that of the stored analysis, or else of the fit.
 
     Returns
     -------

@@ -100,11 +100,11 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
         doubt = LEFT_OVER * 2 * np.sqrt(apart * ((scatter @ curves) * curves).sum(0).clip(0))
         (whole,) = _sums(left, [member])
         offsets[:, columns], variances = whole.mean()
-        found = [group_p_values(units, offsets[:, columns], variances, whole.count[:, 0], causes, doubt)]
+        found = [group_p_values(units, offsets[:, columns], variances, whole.size[:, 0], causes, doubt)]
         whole, *parts = _sums(_fit(part, *own)[1], [member, *windows])
         tests = []
         for sums, move in zip(parts, moves, strict=True):
-            sizes = np.where(sums.count >= MIN_SIZE, sums.count, 0)[:, 0]
+            sizes = np.where(sums.size >= MIN_SIZE, sums.size, 0)[:, 0]
             tests.append(group_p_values(units, *sums.lead(whole), sizes, np.vstack([causes, move]), doubt))
         for family in filter(None, [tests[:N_WINDOWS], tests[N_WINDOWS:]]):
             found.append(np.where(np.isfinite(family).any(0), simes(family), np.nan))
@@ -144,22 +144,22 @@ def _windows(time: np.ndarray, lineages: np.ndarray) -> list[np.ndarray]:
 class _Sums(NamedTuple):
     """Of each unit's residuals: (units, 1), and (units, features) twice."""
 
-    count: np.ndarray
+    size: np.ndarray
     total: np.ndarray
     squares: np.ndarray
 
     def mean(self) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's, and its variance."""
         # A replicate's own scatter counts where it is the greater: a small one may by chance have none.
-        count = self.count.clip(1)
-        scatter = np.maximum(self.squares / count, self.squares.sum(0) / max(self.count.sum(), 1))
+        count = self.size.clip(1)
+        scatter = np.maximum(self.squares / count, self.squares.sum(0) / max(self.size.sum(), 1))
         return self.total / count, scatter / count
 
     def lead(self, whole: "_Sums") -> tuple[np.ndarray, np.ndarray]:
         """The same of residuals that sum to zero over each `whole` unit, whose other samples so count too."""
-        (mean, variance), count = self.mean(), whole.count.clip(1)
+        (mean, variance), count = self.mean(), whole.size.clip(1)
         elsewhere = (whole.squares - self.squares).clip(0) / count**2
-        return mean, variance * (1 - self.count / count) ** 2 + elsewhere
+        return mean, variance * (1 - self.size / count) ** 2 + elsewhere
 
 
 def _sums(left: np.ndarray, windows: list[sparse.csr_matrix]) -> list[_Sums]:

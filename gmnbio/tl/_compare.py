@@ -9,9 +9,10 @@ from anndata import AnnData
 from gmnbio.courses import Courses, courses_of
 from gmnbio.stats.scores import simes
 from gmnbio.tl._conditions import between_conditions
-from gmnbio.tl._tables import forks, oriented, stacked, surest_first
+from gmnbio.tl._tables import forks, one_blas_thread, oriented, stacked, surest_first
 
 
+@one_blas_thread()
 def compare(
     adata: AnnData, by: str, *, replicate: str | None = None, layer: str | None = None, key: str = "gmn"
 ) -> pd.DataFrame:
@@ -32,7 +33,7 @@ def compare(
         between conditions, and one that is in several conditions is compared with itself. Without it, the
         tests cannot tell a condition from a donor. Between lineages, it is allowed for as a batch is.
     layer
-        The layer to describe; by default the matrix that was ordered.
+        The layer to describe, or ``"raw"``; by default the matrix that was ordered.
     key
         The ``key_added`` of the fit.
 

@@ -5,9 +5,10 @@ import pandas as pd
 from anndata import AnnData
 
 from gmnbio.courses import courses_of
-from gmnbio.tl._tables import forks, oriented, stacked, surest_first
+from gmnbio.tl._tables import forks, one_blas_thread, oriented, stacked, surest_first
 
 
+@one_blas_thread()
 def drivers(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.DataFrame:
     """Rank features by how they go with the choice of fate, among samples before and just after each fork.
 
@@ -19,7 +20,7 @@ def drivers(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd
     adata
         An ordered AnnData with two or more lineages, in memory or backed.
     layer
-        The layer to describe; by default the matrix that was ordered.
+        The layer to describe, or ``"raw"``; by default the matrix that was ordered.
     key
         The ``key_added`` of the fit.
 

@@ -8,9 +8,11 @@ from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
 from gmnbio.stats import FALSE_DISCOVERY_RATE
 from gmnbio.stats import modules as engine
+from gmnbio.tl._tables import one_blas_thread
 from gmnbio.tl._trends import trends
 
 
+@one_blas_thread()
 def modules(adata: AnnData, *, n_modules: int | None = None, key: str = "gmn") -> pd.DataFrame:
     """Group the features that have a trend by the shape of their curves over all lineages.
 

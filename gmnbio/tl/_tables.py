@@ -1,15 +1,24 @@
 """What the tables of features share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from gmnbio.courses import Courses
 from gmnbio.errors import InputError
 from gmnbio.stats.lineages import Fork, sisters
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The products are small: further threads gain little, and stall whenever a core is busy."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def stacked(courses: Courses, parts: Iterable[Mapping[str, Any]]) -> pd.DataFrame:

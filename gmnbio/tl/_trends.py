@@ -7,9 +7,10 @@ from anndata import AnnData
 from gmnbio.courses import courses_of
 from gmnbio.stats.curves import GRID, Curves
 from gmnbio.stats.trends import trend_p_values
-from gmnbio.tl._tables import stacked
+from gmnbio.tl._tables import one_blas_thread, stacked
 
 
+@one_blas_thread()
 def trends(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.DataFrame:
     """Rank genes, columns or wavelengths by their change along each lineage.
 
@@ -22,7 +23,8 @@ def trends(adata: AnnData, *, layer: str | None = None, key: str = "gmn") -> pd.
     adata
         An ordered AnnData, in memory or backed.
     layer
-        The layer to describe; by default the matrix that was ordered, or ``X`` if that was an embedding.
+        The layer to describe, or ``"raw"``; by default the matrix that was ordered, or ``X`` if that was an
+        embedding.
     key
         The ``key_added`` of the fit.
 

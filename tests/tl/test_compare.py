@@ -218,6 +218,14 @@ def test_a_gene_is_drawn_in_each_condition(analysed, ax):
     assert ax.get_legend().get_texts()[np.argmax(heights)].get_text() == first["group"]
 
 
+def test_genes_that_only_raw_holds_are_tested_and_drawn(analysed, adata, ax):
+    adata.raw = adata
+    some = adata[:, :100].copy()
+    assert len(gb.tl.trends(some, layer="raw")) == 2 * analysed.n_vars
+    expected = gb.pl.curves(analysed, "g200", ax=Figure().add_subplot()).lines[0].get_ydata()
+    np.testing.assert_allclose(gb.pl.curves(some, "g200", ax=ax).lines[0].get_ydata(), expected, atol=1e-3)
+
+
 def test_a_gene_keeps_its_colour(analysed):
     one, other = (
         gb.pl.curves(analysed, genes, ax=Figure().add_subplot())
