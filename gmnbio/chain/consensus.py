@@ -25,11 +25,26 @@ class Tally(NamedTuple):
     """The usual such distance among the votes that count."""
 
 
-def open_errors(orders: Tensor, neighbours: Tensor, root: Tensor) -> Tensor:
-    """The squared error, in rank, that each order betrays by parting neighbours and by a late root."""
-    roughness = (orders[:, neighbours] - orders[..., None]).square().mean((1, 2))
+def roughness(orders: Tensor, neighbours: Tensor) -> Tensor:
+    """The squared error, in rank, that each order betrays by parting neighbours.
+
+    It comes from the mean distance, as a few samples that lie with another stage would rule a mean square.
+    """
+    return 2 * (orders[:, neighbours] - orders[..., None]).abs().mean((1, 2)).square()
+
+
+def lateness(orders: Tensor, root: Tensor) -> Tensor:
+    """The squared error that each order betrays by a late root."""
     late = orders[:, root].mean(1) - len(root) / (2 * orders.shape[1])
-    return roughness + min(len(root) / ROOTS, ROOTS) * late.square()
+    return min(len(root) / ROOTS, ROOTS) * late.square()
+
+
+def outwardness(orders: Tensor, remote: Tensor, rough: Tensor) -> Tensor:
+    """How likely each order is beforehand, as a process mostly leads away from its start.
+
+    Between stages with gaps, where neighbours say nothing, this is what is left to go by.
+    """
+    return 1 / ((orders - ranks(remote)).square().mean(1) + rough + TINY)
 
 
 def closed_errors(orders: Tensor, spaces: Sequence[Tensor]) -> Tensor:

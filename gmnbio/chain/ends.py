@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from gmnbio.chain.geometry import TINY, nearest, uniform, whitening
+from gmnbio.chain.covariance import metric_of
+from gmnbio.chain.geometry import TINY, nearest, uniform
 from gmnbio.chain.states import lloyd, state_means
 from gmnbio.chain.sweep import Sweep
 
@@ -183,6 +184,5 @@ def learn_metrics(samples: Tensor, generator: torch.Generator) -> list[Tensor]:
             first = uniform(generator, drawn, len(drawn)).argsort()[:size]
             label = nearest(mapped, lloyd(mapped, mapped[first], 3))
             steps.append(torch.nn.functional.normalize(drawn - state_means(drawn, label, size)[0][label]))
-        noise = torch.cat(steps)
-        metrics.append(whitening(noise.T @ noise / len(noise), SHRINKAGE))
+        metrics.append(metric_of(torch.cat(steps), SHRINKAGE))
     return [metrics[-2 if len(samples) >= PLENTY else 0], metrics[-1], metrics[1]]

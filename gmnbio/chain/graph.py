@@ -1,16 +1,14 @@
-"""The neighbour graph: its connected components, and coordinates in which distance follows it."""
+"""The neighbour graph: who is near to whom despite the noise, and what that connects."""
 
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from gmnbio.chain.geometry import TINY, highest, squared_distances
 
-N_NEIGHBOURS = 10
-N_LANDMARKS = 32
-N_COORDINATES = 10
+N_NEIGHBOURS, N_CLOSEST = 10, 5
 
 
 def neighbours_despite_noise(samples: Tensor, count: int = N_NEIGHBOURS) -> Tensor:
@@ -32,24 +30,15 @@ def components(samples: Tensor) -> np.ndarray:
     return connected_components(_graph(samples, neighbours_despite_noise(samples)), directed=False)[1]
 
 
-def isomap(samples: Tensor, generator: torch.Generator, n_neighbours: int = N_NEIGHBOURS) -> Tensor:
-    """Coordinates whose distances follow the graph where it is connected, and go straight across its gaps.
-
-    This is landmark multidimensional scaling of shortest paths. It opens out a horseshoe.
-    """
-    landmarks = torch.randperm(len(samples), generator=generator)[:N_LANDMARKS].numpy()
-    squared = dijkstra(_bridged(samples, n_neighbours), directed=False, indices=landmarks) ** 2
-    centred = squared - squared[:, landmarks].mean(1, keepdims=True)
-    centred = -0.5 * (centred - centred.mean(0))
-    variance, axes = np.linalg.eigh(centred[:, landmarks])
-    kept = np.flatnonzero(variance > 1e-6 * variance[-1])[::-1][:N_COORDINATES]
-    coordinates = centred.T @ axes[:, kept] / np.sqrt(variance[kept])
-    return torch.as_tensor(coordinates, dtype=samples.dtype, device=samples.device)
+def denoised(samples: Tensor) -> Tensor:
+    """Each sample averaged with its closest neighbours."""
+    index = neighbours_despite_noise(samples, min(N_CLOSEST, max(len(samples) // 10, 2)))
+    return (samples + samples[index].sum(1)) / (1 + index.shape[1])
 
 
-def _bridged(samples: Tensor, n_neighbours: int) -> sparse.csr_matrix:
+def bridged(samples: Tensor) -> sparse.csr_matrix:
     """The graph, with each component joined to its nearest other component until only one is left."""
-    index = neighbours_despite_noise(samples, n_neighbours)
+    index = neighbours_despite_noise(samples)
     graph = _graph(samples, index)
     # A bridge joins the nearest neighbourhoods, since the nearest single samples are so by chance.
     # Counting the sample twice picks the outermost of those that share a neighbourhood.

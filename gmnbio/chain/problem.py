@@ -6,22 +6,22 @@ import torch
 from torch import Tensor
 
 from gmnbio.chain import fine, intervals, known_phases, known_times
-from gmnbio.chain.consensus import closed_errors, open_errors, tally
+from gmnbio.chain.consensus import closed_errors, lateness, outwardness, roughness, tally
 from gmnbio.chain.copies import shifted_copies
 from gmnbio.chain.covariance import learn_metric, start_metric
 from gmnbio.chain.cycles import goes_round, is_cycle, is_unbroken
 from gmnbio.chain.geometry import TINY
-from gmnbio.chain.graph import neighbours_despite_noise
+from gmnbio.chain.graph import N_CLOSEST, neighbours_despite_noise
 from gmnbio.chain.lineages import Lineages
 from gmnbio.chain.ranking import mean_order, ranks
 from gmnbio.chain.roots import an_end, populations, start_for
 from gmnbio.chain.training import stream
 from gmnbio.chain.tree import Tree
 from gmnbio.chain.verdict import UNTESTED, Verdict, judge, weigh
-from gmnbio.chain.voters import Design, closed_votes, open_votes
+from gmnbio.chain.voters import Design, closed_votes, cloud_order, open_votes, remoteness
 
-# Neighbours whose places a sample's noise could have given it, and the closest, which a vote must not part.
-N_NEIGHBOURS, N_CLOSEST = 15, 5
+# Neighbours whose places a sample's noise could have given it.
+N_NEIGHBOURS = 15
 # Roots enough to show their own noise.
 MIN_POPULATION = 5
 # The structure (see `Verdict`) at which the consensus and the root's direction have an equal say.
@@ -120,18 +120,23 @@ class Problem:
             votes = [vote for space in spaces for vote in open_votes(space, starts, design, generator)]
         near = neighbours_despite_noise(overall, min(N_NEIGHBOURS, max(len(samples) // 6, 2)))
         orders = ranks(torch.stack([vote.places for vote in votes]))
-        errors = closed_errors(orders, spaces) if closed else open_errors(orders, near[:, :N_CLOSEST], root)
-        says = orders.new_tensor([vote.say for vote in votes])
-        voted = tally(orders, says, errors if design.weighted else None, closed)
+        says, errors = orders.new_tensor([vote.say for vote in votes]), None
+        if design.weighted and closed:
+            errors = closed_errors(orders, spaces)
+        elif design.weighted:
+            rough = roughness(orders, near[:, :N_CLOSEST])
+            errors = rough + lateness(orders, root)
+            says = says * outwardness(orders, remoteness(overall, starts), rough)
+        voted = tally(orders, says, errors, closed)
         margins = intervals.margins(voted, overall, near, closed, self.sampler, generator)[:, None].expand(
             -1, 2
         )
         if closed:
             return Ordering(voted.order, "cyclic", margins, metrics, verdict=shape)
 
-        # In a shapeless cloud no vote has evidence, and all that is known is that the root is early.
+        # In a shapeless cloud no vote has evidence.
         odds = min((EVEN_STRUCTURE / max(shape.structure, TINY)) ** 8, 4) * ("axis" in design.decoders)
-        order = ranks(voted.order + odds * ranks(overall @ (overall.mean(0) - overall[root].mean(0))))
+        order = ranks(voted.order + odds * cloud_order(overall, starts))
         copies = shifted_copies(samples, stream(self.seed, "copies"))
         tree = self.lineages.grow(samples[root], [samples[rows] for rows in copies], (samples, order))
         verdict = weigh(shape, samples, voted.disagreement, len(copies))

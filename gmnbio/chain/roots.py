@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from gmnbio.chain.geometry import distances, neighbours
-from gmnbio.chain.graph import isomap
+from gmnbio.chain.geodesics import isomap
 
 # With no root given, this share of the samples at one end stands in for it.
 END_SHARE = 0.01

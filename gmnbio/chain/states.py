@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gmnbio.chain import decoders
 from gmnbio.chain.edges import place
-from gmnbio.chain.geometry import distances, nearest, squared_distances, uniform
+from gmnbio.chain.geometry import distances, gumbel, nearest, squared_distances, uniform
 from gmnbio.chain.ranking import ranks
 
 # Draws see different shares of the samples, so that no single sample decides them all.
@@ -22,6 +22,19 @@ def draw_states(samples: Tensor, size: int, draws: int, generator: torch.Generat
     count = max(min(int(SHARE * len(samples)), max(MIN_DRAWN, SAMPLES_PER_STATE * size)), size)
     drawn = samples[uniform(generator, samples, draws, len(samples)).argsort(1)[:, :count]]
     return lloyd(drawn, drawn[:, :size], steps)
+
+
+def spread_states(samples: Tensor, quiet: Tensor, size: int, generator: torch.Generator) -> Tensor:
+    """(size, features) states, each begun far from those before, so that thinly sampled stretches get some.
+
+    They begin at the `quiet`, denoised, samples, as the farthest single samples are only the noisiest.
+    """
+    luck = gumbel(generator, samples, size, len(samples))
+    chosen, squared = [luck[0].argmax()], torch.full_like(luck[0], torch.inf)
+    for draw in luck[1:]:
+        squared = squared.minimum((quiet - quiet[chosen[-1]]).square().sum(1))
+        chosen.append((2 * squared.log() + draw).argmax())
+    return lloyd(samples, quiet[torch.stack(chosen)], 2)
 
 
 def lloyd(samples: Tensor, states: Tensor, steps: int) -> Tensor:

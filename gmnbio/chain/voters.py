@@ -7,16 +7,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gmnbio.chain.geodesics import isomap, through_states
 from gmnbio.chain.geometry import whitening
-from gmnbio.chain.graph import isomap
+from gmnbio.chain.graph import denoised
 from gmnbio.chain.ranking import TURN, ranks
 from gmnbio.chain.states import decode, draw_states
 
 DRAWS = 3
 # States in a draw. Few see through noise; many follow a bend.
-FEW, MANY = (3, 6), (12, 20)
-# Gives the five straight votes about the say of the twelve that follow bends.
-STRAIGHT_SAY = 3.0
+FEW, MANY = (3, 6), (16,)
+# Gives the straight votes about the say of those that follow bends.
+STRAIGHT_SAY = 2.5
+# Isomap's votes are made from neighbours and then judged by neighbours, which flatters them.
+ISOMAP_SAY = 0.25
+# An axis with this share of the variance of the widest may be mere error of measurement.
+FAINT_AXIS = 0.05
 # Leading components among which a ring is sought, and the samples that each needs for it to be no accident.
 RING_WIDTHS, SAMPLES_AN_AXIS, RING_STEPS = (3, 5, 8), 6, 10
 
@@ -29,7 +34,7 @@ class Design:
     """Whether other preparations of the samples vote."""
     rounds: tuple[str, ...] = ("neighbourhoods", "states")
     """What each round learns a metric from."""
-    geometries: tuple[str, ...] = ("straight", "isomap")
+    geometries: tuple[str, ...] = ("straight", "states", "isomap")
     decoders: tuple[str, ...] = ("tree", "path", "axis", "tour", "ring")
     weighted: bool = True
     """Whether votes count by their evidence."""
@@ -48,17 +53,22 @@ def open_votes(
     samples: Tensor, starts: Sequence[Tensor], design: Design, generator: torch.Generator
 ) -> Iterator[Vote]:
     """Orders of the samples as a line or a tree."""
+    quiet = denoised(samples)
+    geometries = {
+        "straight": (samples, 1.0),
+        "states": (through_states(samples, quiet, generator), 1.0),
+        "isomap": (isomap(quiet, generator), ISOMAP_SAY),
+    }
     for geometry in design.geometries:
-        straight = geometry == "straight"
-        points = samples if straight else isomap(samples, generator)
+        (points, say), straight = geometries[geometry], geometry == "straight"
         for size in FEW + MANY:
             states = draw_states(points, min(size, len(points)), DRAWS, generator)
-            # Isomap has opened the bends already, and there a path through many states only wanders.
+            # The others have opened the bends already, and there a path through many states only wanders.
             suited = ("tree", "path") if (size in MANY) == straight else ("tree",)
             for decoder in (name for name in suited if name in design.decoders):
-                yield Vote(decode(points, states, starts, decoder).mean(0))
+                yield Vote(decode(points, states, starts, decoder).mean(0), say)
         if "axis" in design.decoders:
-            yield from (Vote(places, STRAIGHT_SAY) for places in _straight(points, starts, straight))
+            yield from (Vote(places, say * STRAIGHT_SAY) for places in _straight(points, starts, straight))
 
 
 def closed_votes(samples: Tensor, root: Tensor, design: Design, generator: torch.Generator) -> Iterator[Vote]:
@@ -79,12 +89,26 @@ def leading_components(samples: Tensor, most: int) -> Tensor:
     return torch.linalg.svd(samples - samples.mean(0), full_matrices=False)[0][:, :count]
 
 
+def remoteness(points: Tensor, starts: Sequence[Tensor]) -> Tensor:
+    """Each sample's distance from the nearest start."""
+    return torch.stack([(points - points[root].mean(0)).norm(dim=1) for root in starts]).amin(0)
+
+
+def cloud_order(points: Tensor, starts: Sequence[Tensor]) -> Tensor:
+    """The order of a shapeless cloud, of which all that is known is that the root is early.
+
+    Its wide axes are then no likelier to be time than its narrow ones, so all but the faintest are whitened.
+    """
+    scores, spread, _ = torch.linalg.svd(points - points.mean(0), full_matrices=False)
+    whitened = scores * spread.square() / (spread.square() + FAINT_AXIS * spread[0].square())
+    return ranks(torch.stack([*_straight(whitened, starts, with_component=False)])).mean(0)
+
+
 def _straight(points: Tensor, starts: Sequence[Tensor], with_component: bool) -> Iterator[Tensor]:
     """Orders that noise cannot bend: away from the root, and along the first component."""
-    origins = torch.stack([points[root].mean(0) for root in starts])
-    away = points.mean(0) - origins.mean(0)
+    away = points.mean(0) - torch.stack([points[root].mean(0) for root in starts]).mean(0)
     yield points @ away
-    yield (points - origins[:, None]).norm(dim=2).amin(0)
+    yield remoteness(points, starts)
     if with_component:
         first = torch.linalg.eigh(torch.atleast_2d(points.T.cov()))[1][:, -1]
         yield points @ torch.where(first @ away < 0, -first, first)

@@ -25,6 +25,8 @@ from gmnbio.pp.transform import unwrap
 
 # The engine fits on fewer rows than this. A view has `WIDTH` columns of the matrix, and may leave some empty.
 N_ROWS, N_COLUMNS, N_COMPONENTS, WIDTH = 2000, 2000, 20, 40
+# With fewer columns, correlations between samples are mostly noise.
+MIN_COHERENT = 30
 
 
 def _levelled(values: np.ndarray) -> np.ndarray:
@@ -41,6 +43,15 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     return ((values - values.mean(0)) / values.std(0)).clip(-4, 4)
 
 
+def _coherent(values: np.ndarray) -> np.ndarray:
+    """The columns that most move with others: those that the leading components explain best."""
+    levelled = _levelled(_standardised(values))
+    levelled -= levelled.mean(0)
+    leading = np.linalg.qr(components(levelled, np.clip(min(values.shape) // 5, 2, N_COMPONENTS // 2)))[0]
+    explained = np.square(leading.T @ levelled).sum(0) / np.maximum(np.square(levelled).sum(0), 1e-30)
+    return values[:, np.argsort(-explained, kind="stable")[: max(values.shape[1] // 4, MIN_COHERENT)]]
+
+
 def _ranks(values: np.ndarray) -> np.ndarray:
     return rankdata(np.ascontiguousarray(values.T), axis=1).T
 
@@ -49,6 +60,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 VIEWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "correlation": _as_correlations,
     "standardised correlation": lambda values: _as_correlations(_standardised(values)),
+    "coherent correlation": lambda values: _as_correlations(_coherent(values)),
     "levelled ranks": lambda values: _levelled(_ranks(values)),
     "standardised": _standardised,
     "ranks": _ranks,
