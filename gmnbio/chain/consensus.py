@@ -17,6 +17,15 @@ REWEIGHTINGS = 2
 ROOTS = 4
 
 
+class Evidence(NamedTuple):
+    """What the samples say of each vote."""
+
+    errors: Tensor
+    """Its squared error in rank."""
+    odds: Tensor
+    """A factor on its say."""
+
+
 class Tally(NamedTuple):
     order: Tensor
     variance: Tensor
@@ -25,47 +34,45 @@ class Tally(NamedTuple):
     """The usual such distance among the votes that count."""
 
 
-def roughness(orders: Tensor, neighbours: Tensor) -> Tensor:
-    """The squared error, in rank, that each order betrays by parting neighbours.
+def open_evidence(orders: Tensor, neighbours: Tensor, root: Tensor, remote: Tensor) -> Evidence:
+    """A line or a tree betrays its error by parting `neighbours`, and by a late `root`.
 
-    It comes from the mean distance, as a few samples that lie with another stage would rule a mean square.
+    A process mostly leads away from its start, so an order is the likelier the more it agrees with how
+    `remote` from that the samples are. Between stages with gaps, this is what is left to go by.
     """
-    return 2 * (orders[:, neighbours] - orders[..., None]).abs().mean((1, 2)).square()
-
-
-def lateness(orders: Tensor, root: Tensor) -> Tensor:
-    """The squared error that each order betrays by a late root."""
+    rough = _roughness(orders, neighbours, closed=False)
     late = orders[:, root].mean(1) - len(root) / (2 * orders.shape[1])
-    return min(len(root) / ROOTS, ROOTS) * late.square()
+    errors = rough + min(len(root) / ROOTS, ROOTS) * late.square()
+    return Evidence(errors, 1 / (rough + (orders - ranks(remote)).square().mean(1)))
 
 
-def outwardness(orders: Tensor, remote: Tensor, rough: Tensor) -> Tensor:
-    """How likely each order is beforehand, as a process mostly leads away from its start.
+def closed_evidence(orders: Tensor, neighbours: Tensor, spaces: Sequence[Tensor]) -> Evidence:
+    """A cycle betrays its error by how far its circle is from a plane of the leading components.
 
-    Between stages with gaps, where neighbours say nothing, this is what is left to go by.
-    """
-    return 1 / ((orders - ranks(remote)).square().mean(1) + rough + TINY)
-
-
-def closed_errors(orders: Tensor, spaces: Sequence[Tensor]) -> Tensor:
-    """The same round a cycle: how far each order's circle is from a plane of the leading components.
-
-    Neighbours would mislead here, as a faint cycle lies behind larger axes that decide who they are.
+    Neighbours count for less here, as a faint cycle lies behind larger axes that decide who they are.
     """
     circles = torch.view_as_real((TURN * orders).exp())
     held = [(leading_components(space, RING_WIDTHS[-1]).T @ circles).square().sum((1, 2)) for space in spaces]
-    return (1 - torch.stack(held).mean(0) / orders.shape[1]).clamp(min=0) / (2 * torch.pi) ** 2
+    errors = (1 - torch.stack(held).mean(0) / orders.shape[1]).clamp(min=0) / (2 * torch.pi) ** 2
+    return Evidence(errors, _roughness(orders, neighbours, closed=True).rsqrt())
 
 
-def tally(orders: Tensor, says: Tensor, errors: Tensor | None, closed: bool) -> Tally:
-    """The mean of (votes, samples) `orders`, weighted by their `errors` and by how far they stray from it.
+def _roughness(orders: Tensor, neighbours: Tensor, closed: bool) -> Tensor:
+    """About the mean square of the gaps between neighbours, but not ruled by a few that lie far apart."""
+    return 2 * gap(orders[:, neighbours], orders[..., None], closed).abs().mean((1, 2)).square() + TINY
 
-    Without `errors`, each vote keeps the say that it came with.
+
+def tally(orders: Tensor, says: Tensor, evidence: Evidence | None, closed: bool) -> Tally:
+    """The mean of (votes, samples) `orders`, weighted by the `evidence` and by how far they stray from it.
+
+    Without evidence, each vote keeps the say that it came with.
     """
 
     def weigh(straying: Tensor | float) -> Tensor:
+        if evidence is None:
+            return says / says.sum()
         # Votes err together, so the plain inverse of the variance would leave the poor ones too much say.
-        return (says.log() - (0 if errors is None else 2 * (errors + straying + TINY).log())).softmax(0)
+        return ((says * evidence.odds).log() - 2 * (evidence.errors + straying + TINY).log()).softmax(0)
 
     weights = weigh(0)
     mean = medoid(orders, weights) if closed else weights @ orders

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gmnbio.chain import fine, intervals, known_phases, known_times
-from gmnbio.chain.consensus import closed_errors, lateness, outwardness, roughness, tally
+from gmnbio.chain.consensus import closed_evidence, open_evidence, tally
 from gmnbio.chain.copies import shifted_copies
 from gmnbio.chain.covariance import learn_metric, start_metric
 from gmnbio.chain.cycles import goes_round, is_cycle, is_unbroken
@@ -120,14 +120,13 @@ class Problem:
             votes = [vote for space in spaces for vote in open_votes(space, starts, design, generator)]
         near = neighbours_despite_noise(overall, min(N_NEIGHBOURS, max(len(samples) // 6, 2)))
         orders = ranks(torch.stack([vote.places for vote in votes]))
-        says, errors = orders.new_tensor([vote.say for vote in votes]), None
-        if design.weighted and closed:
-            errors = closed_errors(orders, spaces)
-        elif design.weighted:
-            rough = roughness(orders, near[:, :N_CLOSEST])
-            errors = rough + lateness(orders, root)
-            says = says * outwardness(orders, remoteness(overall, starts), rough)
-        voted = tally(orders, says, errors, closed)
+        evidence = (
+            closed_evidence(orders, near[:, :N_CLOSEST], spaces)
+            if closed
+            else open_evidence(orders, near[:, :N_CLOSEST], root, remoteness(overall, starts))
+        )
+        says = orders.new_tensor([vote.say for vote in votes])
+        voted = tally(orders, says, evidence if design.weighted else None, closed)
         margins = intervals.margins(voted, overall, near, closed, self.sampler, generator)[:, None].expand(
             -1, 2
         )

@@ -23,7 +23,7 @@ ISOMAP_SAY = 0.25
 # An axis with this share of the variance of the widest may be mere error of measurement.
 FAINT_AXIS = 0.05
 # Leading components among which a ring is sought, and the samples that each needs for it to be no accident.
-RING_WIDTHS, SAMPLES_AN_AXIS, RING_STEPS = (3, 5, 8), 6, 10
+RING_WIDTHS, SAMPLES_AN_AXIS, RING_STEPS = (2, 4, 8), 6, 10
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from anndata import AnnData
 import gmnbio as gb
 from benchmarks.simulate import simulate
 from gmnbio.chain import Design, Views
-from gmnbio.chain.consensus import open_errors, tally
+from gmnbio.chain.consensus import open_evidence, tally
 from gmnbio.chain.geometry import neighbours
 from gmnbio.chain.ranking import ranks
 from gmnbio.chain.roots import populations
@@ -37,8 +37,8 @@ def test_votes_that_part_neighbours_or_start_late_lose_even_to_a_minority(time):
     truth, generator = torch.tensor(time).float(), torch.Generator().manual_seed(0)
     shuffled = torch.rand(1, len(time), generator=generator).expand(3, -1)
     orders = ranks(torch.cat([truth[None], -truth.expand(3, -1), shuffled]))
-    errors = open_errors(orders, neighbours(truth[:, None], 5), truth.argmin()[None])
-    weighted, plain = (tally(orders, torch.ones(7), given, closed=False) for given in (errors, None))
+    evidence = open_evidence(orders, neighbours(truth[:, None], 5), truth.argmin()[None], truth)
+    weighted, plain = (tally(orders, torch.ones(7), given, closed=False) for given in (evidence, None))
     assert misordered(time, weighted.order) < 1 and misordered(time, plain.order) > 50
     assert weighted.disagreement < plain.disagreement / 10
 
