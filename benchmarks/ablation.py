@@ -21,8 +21,12 @@ DESIGNS = {
     "everything": FULL,
     "no other views": replace(FULL, views=False),
     "no learned metrics": replace(FULL, rounds=()),
+    **{f"only the metric of {name}": replace(FULL, rounds=(name,)) for name in FULL.rounds},
     "no weights by evidence": replace(FULL, weighted=False),
-    "no Isomap": replace(FULL, geometries=("straight",)),
+    **{
+        f"no {name} geometry": replace(FULL, geometries=tuple(g for g in FULL.geometries if g != name))
+        for name in FULL.geometries
+    },
     **{
         f"no {name} votes": replace(FULL, decoders=tuple(kept for kept in FULL.decoders if kept != name))
         for name in FULL.decoders

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,8 +11,11 @@ from gmnbio.chain.ranking import TURN, mean_order
 from gmnbio.chain.voters import Design, closed_votes
 
 TOURS = Design(decoders=("tour",))
-# A cycle is nowhere much thinner than it usually is, has few links across, and is hollow.
-MIN_WAIST, MAX_CHORDS, MAX_RADIAL_SPREAD = 0.22, 0.02, 0.3
+# A cycle is nowhere much thinner than it usually is, and is hollow. The thinner its waist, the more it is
+# like a horseshoe, and the hollower it must be; a full disc has a radial spread of 0.35.
+WAISTS, RADIAL_SPREADS = (0.22, 0.5), (0.28, 0.33)
+# The share of its links that may go across.
+MAX_CHORDS = 0.02
 
 
 def goes_round(spaces: Sequence[Tensor], root: Tensor, generator: torch.Generator) -> bool:
@@ -29,20 +33,27 @@ def is_cycle(samples: Tensor, phase: Tensor) -> bool:
     """Whether the samples really go round as `phase`, the best round trip through them, says."""
     centred = samples - samples.mean(0)
     radius = (centred @ torch.linalg.qr(centred.T @ torch.view_as_real((TURN * phase).exp())).Q).norm(dim=1)
+    place, step = _steps(samples, phase)
+    waist = _waist(place, step)
     return bool(
-        is_unbroken(samples, phase)
-        and (_steps(samples, phase)[1].abs() > len(samples) / 4).float().mean() < MAX_CHORDS
-        and radius.std() < MAX_RADIAL_SPREAD * radius.mean()
+        waist > WAISTS[0]
+        and (step.abs() > len(samples) / 4).float().mean() < MAX_CHORDS
+        and radius.std() < np.interp(waist, WAISTS, RADIAL_SPREADS) * radius.mean()
     )
 
 
 def is_unbroken(samples: Tensor, phase: Tensor) -> bool:
     """Whether links between neighbours span every point of the round trip."""
-    count, (place, step) = len(samples), _steps(samples, phase)
+    return _waist(*_steps(samples, phase)) > WAISTS[0]
+
+
+def _waist(place: Tensor, step: Tensor) -> float:
+    """The links that span the thinnest point of the round trip, as a share of the usual number."""
+    count = len(place)
     first = (place + step.clamp(max=0)).flatten() % count
     opened, shut = (end.bincount(minlength=2 * count) for end in (first, first + step.abs().flatten()))
     crossings = (opened - shut).cumsum(0).view(2, count).sum(0)
-    return bool(crossings.min() > MIN_WAIST * crossings.median())
+    return float(crossings.min() / crossings.median())
 
 
 def _steps(samples: Tensor, phase: Tensor) -> tuple[Tensor, Tensor]:

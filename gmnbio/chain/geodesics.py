@@ -27,7 +27,7 @@ def isomap(samples: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def through_states(samples: Tensor, quiet: Tensor, generator: torch.Generator) -> Tensor:
-    """Along the ways from state to state, which a few stray samples cannot cut short.
+    """Along the ways from state to state, which a stray sample cannot cut short.
 
     `quiet` are the same samples, denoised.
     """
@@ -44,7 +44,7 @@ def through_states(samples: Tensor, quiet: Tensor, generator: torch.Generator) -
 
 
 def _scaled(between: np.ndarray, lengths: np.ndarray) -> Tensor:
-    """Landmark multidimensional scaling, from the lengths `between` landmarks and from them to the samples."""
+    """Landmark multidimensional scaling, from the lengths `between` landmarks and to the samples."""
     mean = np.square(between).mean(1, keepdims=True)
     inner, products = ((centred.mean(0) - centred) / 2 for centred in (between**2 - mean, lengths**2 - mean))
     variance, axes = np.linalg.eigh(inner)

@@ -8,8 +8,9 @@ from torch import Tensor
 from gmnbio.chain.decoders import greedy_path
 from gmnbio.chain.geometry import distances, uniform
 from gmnbio.chain.operator import Operator
-from gmnbio.chain.problem import Ordering, Problem, an_end
+from gmnbio.chain.problem import Ordering, Problem
 from gmnbio.chain.ranking import ranks
+from gmnbio.chain.roots import an_end
 from gmnbio.chain.training import optimise, stream
 
 N_BATCHES, BATCH_SIZE, STEPS_PER_BATCH = 24, 100, 20

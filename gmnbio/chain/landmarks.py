@@ -67,14 +67,7 @@ class Landmarks:
     """Format 1 has no tree and no contaminants, but these two for each reference sample."""
 
     @classmethod
-    def of(
-        cls,
-        samples: Tensor,
-        roots: Tensor | None,
-        ordering: Ordering,
-        tree: Tree | None = None,
-        foreign: Tensor | None = None,
-    ) -> "Landmarks":
+    def of(cls, samples: Tensor, roots: Tensor | None, ordering: Ordering, foreign: Tensor) -> "Landmarks":
         order, closed = ordering.order.double(), ordering.topology == "cyclic"
         if closed and roots is not None:
             centre = (TURN * order[roots]).exp().sum().angle() / (2 * torch.pi)
@@ -91,8 +84,8 @@ class Landmarks:
             radius=UNFAMILIAR * float(spacing.quantile(0.99)),
             closed=closed,
             scale=np.zeros((2, 0)),
-            tree=tree,
-            foreign=None if foreign is None or not len(foreign) else _some(foreign),
+            tree=ordering.tree,
+            foreign=_some(foreign) if len(foreign) else None,
         )
 
     def state(self) -> dict[str, Any]:

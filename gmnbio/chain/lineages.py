@@ -14,8 +14,8 @@ from gmnbio.chain import checks
 from gmnbio.chain.contaminants import far_groups
 from gmnbio.chain.curves import Curves
 from gmnbio.chain.ends import MAX_NEIGHBOURS, MIN_NEIGHBOURS, learn_metrics, vote
-from gmnbio.chain.geometry import TINY, closeness, nearest, neighbours, uniform
 from gmnbio.chain.geodesics import isomap
+from gmnbio.chain.geometry import TINY, closeness, nearest, neighbours, uniform
 from gmnbio.chain.reference import BLOCK_ROWS, MAX_ROOTS, MAX_SCANNED, shuffle, stand_ins
 from gmnbio.chain.skeleton import skeleton
 from gmnbio.chain.states import lloyd

@@ -264,7 +264,7 @@ class GMN:
         self.topology_, self.metrics_ = ordering.topology, ordering.metrics.cpu().numpy()
         self.copies_ = ordering.copies
         self.verdict_, self.p_value_, _, self.doubt_ = ordering.verdict
-        self.landmarks_ = Landmarks.of(samples, roots, ordering, ordering.tree, distinct[foreign])
+        self.landmarks_ = Landmarks.of(samples, roots, ordering, distinct[foreign])
         located = self.landmarks_.locate(distinct)
         self.landmarks_.calibrate(located.order[same][~located.apart[same]])
         self.placement_ = Placement(*(values[same] for values in self.landmarks_.read(located)))

@@ -18,7 +18,7 @@ from gmnbio.chain.roots import an_end, populations, start_for
 from gmnbio.chain.training import stream
 from gmnbio.chain.tree import Tree
 from gmnbio.chain.verdict import UNTESTED, Verdict, judge, weigh
-from gmnbio.chain.voters import Design, closed_votes, cloud_order, open_votes, remoteness
+from gmnbio.chain.voters import Design, closed_votes, cloud_vote, open_votes, remoteness
 
 # Neighbours whose places a sample's noise could have given it.
 N_NEIGHBOURS = 15
@@ -135,7 +135,8 @@ class Problem:
 
         # In a shapeless cloud no vote has evidence.
         odds = min((EVEN_STRUCTURE / max(shape.structure, TINY)) ** 8, 4) * ("axis" in design.decoders)
-        order = ranks(voted.order + odds * cloud_order(overall, starts))
+        cloud = cloud_vote(overall, starts)
+        order = ranks(voted.order + odds * cloud.say * cloud.places)
         copies = shifted_copies(samples, stream(self.seed, "copies"))
         tree = self.lineages.grow(samples[root], [samples[rows] for rows in copies], (samples, order))
         verdict = weigh(shape, samples, voted.disagreement, len(copies))

@@ -5,8 +5,8 @@ import torch
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from gmnbio.chain.geometry import distances, neighbours
 from gmnbio.chain.geodesics import isomap
+from gmnbio.chain.geometry import distances, neighbours
 
 # With no root given, this share of the samples at one end stands in for it.
 END_SHARE = 0.01

@@ -22,6 +22,8 @@ STRAIGHT_SAY = 2.5
 ISOMAP_SAY = 0.25
 # An axis with this share of the variance of the widest may be mere error of measurement.
 FAINT_AXIS = 0.05
+# With more axes than this, the direction in which a root lies is mostly its own noise.
+FEW_AXES = 4
 # Leading components among which a ring is sought, and the samples that each needs for it to be no accident.
 RING_WIDTHS, SAMPLES_AN_AXIS, RING_STEPS = (2, 4, 8), 6, 10
 
@@ -94,14 +96,16 @@ def remoteness(points: Tensor, starts: Sequence[Tensor]) -> Tensor:
     return torch.stack([(points - points[root].mean(0)).norm(dim=1) for root in starts]).amin(0)
 
 
-def cloud_order(points: Tensor, starts: Sequence[Tensor]) -> Tensor:
+def cloud_vote(points: Tensor, starts: Sequence[Tensor]) -> Vote:
     """The order of a shapeless cloud, of which all that is known is that the root is early.
 
     Its wide axes are then no likelier to be time than its narrow ones, so all but the faintest are whitened.
     """
     scores, spread, _ = torch.linalg.svd(points - points.mean(0), full_matrices=False)
-    whitened = scores * spread.square() / (spread.square() + FAINT_AXIS * spread[0].square())
-    return ranks(torch.stack([*_straight(whitened, starts, with_component=False)])).mean(0)
+    kept = spread.square() / (spread.square() + FAINT_AXIS * spread[0].square())
+    places = ranks(torch.stack([*_straight(scores * kept, starts, with_component=False)])).mean(0)
+    n_axes = float(kept.square().sum().square() / kept.pow(4).sum())
+    return Vote(places, min(FEW_AXES / n_axes, 1) ** 2)
 
 
 def _straight(points: Tensor, starts: Sequence[Tensor], with_component: bool) -> Iterator[Tensor]:

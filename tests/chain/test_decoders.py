@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from gmnbio.chain import decoders, graph
 from gmnbio.chain.device import one_thread, side_by_side
 from gmnbio.chain.edges import place
+from gmnbio.chain.geodesics import isomap, through_states
 from gmnbio.chain.geometry import distances, highest, whitening
 from gmnbio.chain.ranking import gap, mean_order, ranks
 from gmnbio.chain.training import stream
@@ -128,8 +129,21 @@ def test_unrolling_opens_a_horseshoe_and_bridges_its_gap():
     angle = torch.cat([torch.linspace(0, 2.3, 100), torch.linspace(2.7, 5, 100)])
     arc = torch.stack([angle.cos(), angle.sin()], 1)
     assert graph.components(arc).max() == 1
-    unrolled = graph.isomap(arc, torch.Generator().manual_seed(0))
+    unrolled = isomap(arc, torch.Generator().manual_seed(0))
     np.testing.assert_allclose(cdist(unrolled, unrolled), cdist(angle[:, None], angle[:, None]), atol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ways_through_states_follow_an_arc_that_a_stray_cuts_short_for_isomap(seed):
+    generator, angle = stream(seed, "arc"), torch.linspace(0, 5.6, 300)
+    stray = torch.tensor([5.6 / 2 + torch.pi])
+    arc = torch.stack([f(torch.cat([angle, stray])) for f in (torch.cos, torch.sin)], 1)
+    along = cdist(angle[:, None], angle[:, None]).ravel()
+    by_states, by_neighbours = (
+        np.corrcoef(cdist(points[:-1], points[:-1]).ravel(), along)[0, 1]
+        for points in (through_states(arc, graph.denoised(arc), generator), isomap(arc, generator))
+    )
+    assert by_states > 0.93 and by_neighbours < 0.8
 
 
 @pytest.mark.parametrize("threads", [1, 3])
