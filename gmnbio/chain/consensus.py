@@ -43,7 +43,7 @@ def open_evidence(orders: Tensor, neighbours: Tensor, root: Tensor, remote: Tens
     rough = _roughness(orders, neighbours, closed=False)
     late = orders[:, root].mean(1) - len(root) / (2 * orders.shape[1])
     errors = rough + min(len(root) / ROOTS, ROOTS) * late.square()
-    return Evidence(errors, 1 / (rough + (orders - ranks(remote)).square().mean(1)))
+    return Evidence(errors, (rough + (orders - ranks(remote)).square().mean(1)).rsqrt())
 
 
 def closed_evidence(orders: Tensor, neighbours: Tensor, spaces: Sequence[Tensor]) -> Evidence:
