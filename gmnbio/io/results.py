@@ -3,6 +3,7 @@
 import logging
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from gmnbio.io.h5 import write_h5ad
 logger = logging.getLogger("gmnbio")
 
 _FITS_COLUMNS, _FITS_NAME = 999, 68  # The standard's limits.
+# A table that ends in this many single-precision columns holds a matrix; so many values are spelt at once.
+_MATRIX_COLUMNS, _SPELT_VALUES = 8, 1_000_000
 _SEPARATORS = {".tsv": "\t", ".csv": ","}
 _ASTROPY_FORMATS = {".fits": "fits", ".ecsv": "ascii.ecsv"}
 ENDINGS = (".h5ad", *_SEPARATORS, *_ASTROPY_FORMATS)
@@ -84,10 +87,34 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
     separator = _SEPARATORS[_ending(path, tuple(_SEPARATORS))]
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
+        if dtype.kind in "OU":
             safe.isetitem(position, frame.iloc[:, position].map(_as_text, na_action="ignore"))
-    with atomic(path) as partial:
-        safe.rename(columns=_as_text).to_csv(partial, sep=separator, index=False, lineterminator="\n")
+    safe.columns = safe.columns.map(_as_text)
+    n_before = max((i + 1 for i, dtype in enumerate(frame.dtypes) if dtype != np.float32), default=1)
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        ends_in_matrix = frame.shape[1] - n_before >= _MATRIX_COLUMNS
+        (safe[:0] if ends_in_matrix else safe).to_csv(file, sep=separator, index=False, lineterminator="\n")
+        if ends_in_matrix:
+            file.writelines(_rows_with_matrix(safe, n_before, separator))
+
+
+def _rows_with_matrix(frame: pd.DataFrame, n_before: int, separator: str) -> Iterator[str]:
+    """Arrow spells numbers several times as fast as pandas, but would put quotes round every text."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    step = _SPELT_VALUES // frame.shape[1] + 1
+    for start in range(0, len(frame), step):
+        rows = frame.iloc[start : start + step]
+        # No cell holds a carriage return by now.
+        before = rows.iloc[:, :n_before].to_csv(
+            sep=separator, index=False, header=False, lineterminator="\r\n"
+        )
+        matrix = rows.iloc[:, n_before:].to_numpy()
+        cells = pa.array(matrix.ravel(), from_pandas=True).cast(pa.string()).fill_null("")
+        lists = pa.ListArray.from_arrays(range(0, matrix.size + 1, matrix.shape[1]), cells)
+        for text, numbers in zip(before.split("\r\n"), compute.binary_join(lists, separator), strict=False):
+            yield f"{text}{separator}{numbers}\n"
 
 
 def _ending(path: StrPath, allowed: tuple[str, ...]) -> str:

@@ -278,3 +278,17 @@ def test_fits_takes_what_it_can_of_many_columns_and_long_names(tmp_path):
     gb.io.write(anndata.AnnData(obs=obs), tmp_path / "out.fits")
     header = fits.getheader(tmp_path / "out.fits", 1)
     assert (header["TFIELDS"], header["TTYPE2"]) == (999, "gmn_rank")
+
+
+@pytest.mark.parametrize("ending", [".tsv", ".csv"])
+def test_a_matrix_is_written_exactly_beside_any_text(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr("gmnbio.io.results._SPELT_VALUES", 25)
+    rng = np.random.default_rng(0)
+    matrix = (rng.normal(size=(6, 9)) * 10.0 ** rng.integers(-20, 20, (6, 9))).astype(np.float32)
+    matrix[0, -1], matrix[1, 0] = np.nan, np.inf
+    table = pd.DataFrame(matrix).add_prefix("g")
+    table.insert(0, "id", ["a\tb", "a,b", 'a"b', "a\r\nb", "", "=1+1"])
+    gb.io.write_table(table, path := tmp_path / f"forecast{ending}")
+    back = pd.read_csv(path, sep="," if ending == ".csv" else "\t", index_col="id")
+    assert list(back.index.fillna("")) == ["a\tb", "a,b", 'a"b', "a\n\nb", "", "'=1+1"]
+    np.testing.assert_array_equal(back.to_numpy(np.float32), matrix)
