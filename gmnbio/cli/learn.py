@@ -42,4 +42,4 @@ def label(
     click.echo(f"Labelled {counts.sum():,} of {adata.n_obs:,} samples with {len(counts):,} classes.")
     for name, count in counts[:MOST_CLASSES_SHOWN].items():
         click.echo(f"- {name}: {count:,}")
-    click.echo(messages.wrote(files))
+    click.echo("\n".join([*adata.uns["gmn_label"]["notes"], messages.wrote(files)]))

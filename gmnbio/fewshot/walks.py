@@ -17,6 +17,8 @@ PERSISTENCE, HORIZON = 0.9, 60
 POWER = 3
 # Fine-tuning: its rounds, and how far the classes' common covariance is shrunk towards a sphere.
 ROUNDS, SHRINKAGE = 3, 0.3
+# The doubt that a disputed label adds. With twice as much, classes that do not overlap were understated.
+DISPUTED = 0.25
 
 
 @one_thread()
@@ -30,7 +32,21 @@ def walk(samples: Tensor, classes: Tensor, queries: Tensor, *, fine_tune: bool, 
         walked = chances[nearest(queries, samples, 1)[:, 0]]
         return (walked + _refine(samples, examples, known, chances, queries)) / 2 if fine_tune else walked
 
-    return calibrated(decide, samples, classes, queries, seed)
+    # The doubt is judged on `samples`, so that a query's answer does not depend on the other queries.
+    chances = calibrated(decide, samples, classes, torch.cat([samples, queries]), seed)
+    doubt = _doubt(samples, classes, chances[: len(samples)].argmax(1))
+    return (1 - doubt) * chances[len(samples) :] + doubt / chances.shape[1]
+
+
+def _doubt(samples: Tensor, classes: Tensor, labels: Tensor) -> Tensor:
+    """The share of the probability that is spread evenly, for classes that overlap unseen by any trial.
+
+    Where they do, the chains and the nearest example by cosine disagree.
+    """
+    directions = normalize(samples)
+    second_opinion = classes[nearest(directions, directions[: len(classes)], 1)[:, 0]]
+    lone = (classes.bincount() == 1).float().mean()
+    return DISPUTED * lone * (labels != second_opinion).float().mean()
 
 
 def _chances(samples: Tensor, moves: Tensor, examples: Tensor, known: Tensor) -> Tensor:

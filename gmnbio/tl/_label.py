@@ -25,6 +25,10 @@ METHODS = ("gmn", "siamese", "matching", "cosine")
 NO_LABEL = ("", "nan", "na", "n/a", "unknown", "unlabelled", "unlabeled")
 # Every pair of fitted samples is scored, so their number is bounded; the others are classified all the same.
 MAX_CLASSES, MAX_EXAMPLES, MAX_UNLABELLED = 1000, 2000, 3000
+UNCHECKED = (
+    "A lone example cannot show how far its class overlaps the others, so the probabilities may be too high; "
+    "give two or more examples a class if they matter."
+)
 
 
 def label(
@@ -127,6 +131,7 @@ def label(
         "classes": given.categories.to_numpy(),
         "params": params,
         "model": model,
+        "notes": [UNCHECKED] if classes.bincount().min() == 1 else [],
     }
     return adata if copy else None
 

@@ -83,6 +83,18 @@ def test_stated_probabilities_say_how_often_labels_are_right(method, apart, n_ex
     assert abs(stated - accuracy(adata)) < within
 
 
+def test_lone_examples_of_overlapping_classes_are_doubted(monkeypatch):
+    codes = np.tile(np.arange(3), 100)
+    adata = labelled(np.random.default_rng(0).normal(size=(300, 8)), codes)
+    doubted = gb.tl.label(adata, labels="kind", copy=True)
+    monkeypatch.setattr("gmnbio.fewshot.walks.DISPUTED", 0)
+    gb.tl.label(adata, labels="kind")
+    assert doubted.obs["gmn_label"].equals(adata.obs["gmn_label"])
+    assert accuracy(adata) < doubted.obs["gmn_label_probability"][3:].mean()
+    assert (doubted.obs["gmn_label_probability"] < adata.obs["gmn_label_probability"])[3:].all()
+    assert "may be too high" in doubted.uns["gmn_label"]["notes"][0]
+
+
 def test_a_rare_class_is_not_inflated():
     adata = blobs(sizes=(200, 15, 4))
     gb.tl.label(adata, labels="kind")
