@@ -17,9 +17,8 @@ def wrote(paths: Iterable[Path | None]) -> str:
 
 
 def tests(analysis: str, adata: "AnnData") -> list[str]:
-    """What an analysis found of the order as a whole, and what it cannot show."""
-    found = [f"{name}: {value:.3g}" for name, value in analyses.p_values(analysis, adata).items()]
-    return found + [f"- {note}" for note in adata.uns.get(f"gmn_{analysis}", {}).get("notes", ())]
+    """What an analysis found of the order as a whole. It has itself warned of what it cannot show."""
+    return [f"{name}: {value:.3g}" for name, value in analyses.p_values(analysis, adata).items()]
 
 
 def summarise(adata: "AnnData", written: Iterable[Path | None], score: Iterable[str] = ()) -> None:

@@ -158,7 +158,7 @@ def loss(
     """
     curve = np.asarray(Ordered(adata, key).info["loss"])
     if not curve.size:
-        raise InputError("This order has no training curve, since its method trains nothing.")
+        raise InputError("This order has no training curve, since nothing was trained.")
     with canvas(ax, show, save) as ax:
         marker = "." if curve.size < 40 else ""
         ax.plot(np.arange(1, curve.size + 1), curve, color=ACCENT, linewidth=1, marker=marker)

@@ -7,6 +7,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
 from gmnbio.pl._canvas import Save, canvas
 from gmnbio.pl.pictures import as_fitted, thumbnails
@@ -47,7 +48,7 @@ def strip(
     >>> ax = gb.pl.strip(frames, n=8, show=False)
     """
     result = Ordered(adata, key)
-    rows = result.evenly(n)
+    rows = _spaced(result, n)
     pictures = thumbnails(result, rows)
     height = pictures[0].height / pictures[0].width
     columns = min(_STRIP_COLUMNS, len(rows))
@@ -94,7 +95,7 @@ def spectra(
     >>> ax = gb.pl.spectra(spectra, n=8, show=False)
     """
     result = Ordered(adata, key)
-    rows, columns = result.evenly(n), result.features
+    rows, columns = _spaced(result, n), result.features
     wavelength = np.asarray(adata.var.get("wavelength", np.arange(adata.n_vars)), dtype=float)
     name = unit_of(result, "wavelength") if "wavelength" in adata.var else "column"
     if len(rest := result.info["transform"].get("correction", {}).get("rest_wavelength", ())) == adata.n_vars:
@@ -112,3 +113,9 @@ def spectra(
         ax.set(xlabel=label(name, 48), ylabel="flux + offset", yticks=[])
         ax.figure.colorbar(stack, ax=ax, label=time_label(result), shrink=0.8, aspect=35).ax.invert_yaxis()
     return ax
+
+
+def _spaced(result: Ordered, n: int) -> np.ndarray:
+    if n < 1:
+        raise InputError(f"`n` cannot be {n}; give at least 1.")
+    return result.evenly(n)

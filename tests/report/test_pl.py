@@ -70,6 +70,8 @@ def test_each_lineage_gets_an_arrow_from_the_shared_start(ordered, ax):
 
 
 def test_images_and_spectra_come_in_order(ordered):
+    with pytest.raises(gb.InputError, match="at least 1"):
+        gb.pl.strip(ordered("images", noise=0), n=0)
     strip = gb.pl.strip(ordered("images", noise=0), n=10, ax=Figure().add_subplot())
     assert np.all(np.diff([image.get_array().mean() for image in strip.images]) > 0)
     stack = gb.pl.spectra(ordered("spectra", noise=0), n=10, ax=Figure().add_subplot())
