@@ -66,14 +66,14 @@ def filmed(dataset: Dataset, change: Change, seed: int) -> Dataset:
 
 
 def observed(
-    dataset: Dataset, seed: int, scatter: float = 0, redshift: float = 0, fading: float = 0
+    dataset: Dataset, seed: int, scatter: float = 0, redshift: float = 0, fading: float = 0, column: str = "z"
 ) -> Dataset:
     """Spectra with a log-normal scatter in brightness, redshifts up to some value, or a fading with time."""
     rng, adata = np.random.default_rng(seed), dataset.adata.copy()
     grid, shifts = adata.var["wavelength"].to_numpy(), rng.uniform(0, redshift, adata.n_obs)
     flux = np.stack([np.interp(grid / (1 + z), grid, row) for z, row in zip(shifts, adata.X, strict=True)])
     level = rng.normal(0, scatter, adata.n_obs) - fading * dataset.obs["truth"].rank(pct=True).to_numpy()
-    adata.X, adata.obs["z"] = (flux * np.exp(level)[:, None]).astype(np.float32), shifts
+    adata.X, adata.obs[column] = (flux * np.exp(level)[:, None]).astype(np.float32), shifts
     return replace(dataset, adata=adata)
 
 
@@ -117,16 +117,15 @@ def spectra(folder: Path, names: str, seeds: int, correct: str) -> Iterator[dict
         "30% scatter": {"scatter": 0.3},
         "tenfold scatter": {"scatter": np.log(10)},
         "fading": {"fading": np.log(20)},
-        "redshifts": {"redshift": 0.1},
+        "redshifts, unknown": {"redshift": 0.1, "column": "unnamed"},
+        "redshifts, in the file": {"redshift": 0.1},
     }
     for dataset in sets(folder, ("stars",), names):
         if "wavelength" in dataset.adata.var:
-            row = {
+            yield {"set": dataset.name} | {
                 name: score(partial(observed, dataset, **how), seeds, correct=correct)
                 for name, how in telescopes.items()
             }
-            given = score(partial(observed, dataset, redshift=0.1), seeds, correct=correct, redshift="z")
-            yield {"set": dataset.name, **row, "redshifts, given": given}
 
 
 def individuals(folder: Path, names: str, seeds: int, encoder: bool) -> Iterator[dict[str, object]]:

@@ -1,7 +1,7 @@
 """Finding a column or a feature by the user's spelling."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 import numpy as np
@@ -25,6 +25,27 @@ UNASSIGNED_READS = (
     *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", "__no_feature", "__ambiguous"),
     *("__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
 )
+# Database ids, and families large enough to turn up in nearly any list of gene symbols.
+_GENE = re.compile(
+    r"(ens[a-z]*[gt]|wbgene|fbgn|at[1-5]g|ercc-|loc|linc|[nx]m_)\d{4,}.*|mt-[a-z]+\d?|"
+    r"gene_?\d+|actb|gapdh|nanog|\d+[a-z]\d+rik|col\d+a\d|(unc|nhr|clec|ceh|flp|nlp|rpl|rps|let|lin)-\d+|"
+    r"(rp[ls]|mrp[ls]|znf|zfp|slc|tmem|ccdc|fam|krt|cd|sox|gata|klf|tbx|pou|pax|lhx|wnt|fgfr?|bmp|cdk|atp|eif|"
+    r"(hox|fox|nduf|psm|ccn|hsp|tub)[a-z])\d{1,3}([a-z]\d*)?",
+    re.IGNORECASE,
+)
+# Beside spectra only: in a catalog z is a band.
+REDSHIFT = re.compile(r"redshift|z(_?(spec|best|helio))?|spec_?z", re.IGNORECASE)
+
+
+def share(pattern: re.Pattern[str], names: Sequence[str]) -> float:
+    """The share of `names` that match, judged on a few hundred spread among them."""
+    some = names[:: len(names) // 500 + 1]
+    return sum(bool(pattern.fullmatch(str(name))) for name in some) / max(len(some), 1)
+
+
+def are_genes(names: Sequence[str]) -> bool:
+    """Whether these are names of genes. About a tenth of real symbols match, and other names hardly ever."""
+    return share(_GENE, names) >= 0.02
 
 
 class Finder:

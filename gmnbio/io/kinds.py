@@ -6,17 +6,18 @@ from typing import Any
 from anndata import AnnData
 
 from gmnbio.io import names
+from gmnbio.lookup import are_genes, share
 
 
 def kind_of(features: Sequence[str], columns: Sequence[str], ids: Sequence[str] = ()) -> str:
     """The kind of data, by names alone, so that every format of one table agrees."""
     if names.wavelengths(features):
         return "spectra"
-    if names.are_genes(features):
+    if are_genes(features):
         return "cells"
     if names.are_astronomical(columns):
         return "catalog"
-    return "cells" if names.share(names.CELL, ids) > 0.5 else "table"
+    return "cells" if share(names.CELL, ids) > 0.5 else "table"
 
 
 def described(adata: AnnData, kind: str, notes: Sequence[str] = (), **more: Any) -> AnnData:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gmnbio.lookup import UNASSIGNED_READS
+from gmnbio.lookup import UNASSIGNED_READS, share
 
 _pattern = partial(re.compile, flags=re.IGNORECASE)
 
@@ -78,13 +78,6 @@ CATALOG_CODE = _pattern(
 COMPANION = re.compile(r"[bBEfloqw]_(.{2,})|(.+)_(?:lower|upper|LOWER|UPPER)")
 SEXAGESIMAL = _pattern(r"(ra|dec?)[\W_]?(j?2000|b?19\d\d)?[\W_]?(h|hr|hours?|d|m|min|s|sec|[dc]s|-|sign)")
 
-# Database ids, and families large enough to turn up in nearly any list of gene symbols.
-GENE = _pattern(
-    r"(ens[a-z]*[gt]|wbgene|fbgn|at[1-5]g|ercc-|loc|linc|[nx]m_)\d{4,}.*|mt-[a-z]+\d?|"
-    r"gene_?\d+|actb|gapdh|nanog|\d+[a-z]\d+rik|col\d+a\d|(unc|nhr|clec|ceh|flp|nlp|rpl|rps|let|lin)-\d+|"
-    r"(rp[ls]|mrp[ls]|znf|zfp|slc|tmem|ccdc|fam|krt|cd|sox|gata|klf|tbx|pou|pax|lhx|wnt|fgfr?|bmp|cdk|atp|eif|"
-    r"(hox|fox|nduf|psm|ccn|hsp|tub)[a-z])\d{1,3}([a-z]\d*)?"
-)
 LONGITUDE = _pattern(r"(_|.+\.)?(ra|ra_?([jb]\d{4}|icrs|deg|rad)|glon|elon|ecl_lon|lon|longitude)|.+\.l")
 ASTRONOMICAL = _pattern(
     rf"{LONGITUDE.pattern}|dec|dej2000|pm_?(ra|dec?)|parallax|plx|.*(mag|teff)([\W_].*)?|log_?[gl]|bp.?rp|"
@@ -97,17 +90,6 @@ WAVELENGTH = _pattern(r"(?:w|wl|wave|lambda|flux)?[ _]?([1-9]\d*(?:\.\d+)?|0\.\d
 
 # Fewer columns than this, named by numbers, are more likely bands or a count than a spectrum.
 MIN_SPECTRUM = 16
-
-
-def share(pattern: re.Pattern[str], names: Sequence[str]) -> float:
-    """The share of `names` that match, judged on a few hundred spread among them."""
-    some = names[:: len(names) // 500 + 1]
-    return sum(bool(pattern.fullmatch(str(name))) for name in some) / max(len(some), 1)
-
-
-def are_genes(names: Sequence[str]) -> bool:
-    """Whether these are names of genes. About a tenth of real symbols match, and other names hardly ever."""
-    return share(GENE, names) >= 0.02
 
 
 def are_astronomical(columns: Sequence[str]) -> bool:

@@ -20,6 +20,7 @@ def prepare(source: Path, chosen: Chosen, *, perhaps: Sequence[str], markers: Se
 
     adata = stages.read(source, chosen, perhaps)
     stages.image_step(adata, chosen)
+    adata.uns["gmn_input"]["markers"] = list(markers)
     gb.pp.prepare(adata, **stages.preparing(chosen))
     gb.tl.mark_unrelated(adata)
     for name in markers:

@@ -1,7 +1,7 @@
 """A transform in the making."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, TypeAlias
@@ -9,18 +9,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gmnbio.errors import InputError, listed
+from gmnbio.lookup import REDSHIFT
 from gmnbio.missing import without_placeholders
 from gmnbio.pp._components import fit_projection
 from gmnbio.pp._droplets import empty_below
 from gmnbio.pp._expectation import Departures, Expectation
 from gmnbio.pp._normalise import fit_normalisation
-from gmnbio.pp.contest import asked_steps, fit_correction
+from gmnbio.pp.contest import asked_steps, brings_in_line, fit_correction
 from gmnbio.pp.covariates import design_of, fit_terms
 from gmnbio.pp.project import is_unlogged
 from gmnbio.pp.recipes import GENE_VALUES, PANEL_COLUMNS, RECIPES
 from gmnbio.pp.rows import Block, dense, stored_values, weighted_sums
 from gmnbio.pp.sample import Sample, draw
-from gmnbio.pp.source import Source
+from gmnbio.pp.source import Source, numbers
 from gmnbio.pp.transform import Projection, circular_mean, unwrap
 from gmnbio.pp.values import judge_source
 
@@ -40,9 +41,9 @@ class Fit:
 
     def __init__(self, source: Source, eligible: np.ndarray, values: str) -> None:
         sample = draw(source, eligible)
-        values = judge_source(source, sample.values) if values == "auto" else values
+        values, doubt = judge_source(source, sample.values) if values == "auto" else (values, "")
         self.source, self.recipe, self.least_total = source, RECIPES[values], 0.0
-        self.said: list[str] = []
+        self.said = [doubt] if doubt else []
         self.transform: dict[str, Any] = {
             "values": values,
             "unlogged": values in GENE_VALUES and is_unlogged(source),
@@ -59,8 +60,11 @@ class Fit:
         if np.isnan(stored_values(self.values)).sum() == np.prod(self.values.shape):
             raise InputError("Every value is missing, so there is nothing to order.")
 
-    def correct(self, steps: str | Sequence[str], redshift: str | None) -> None:
-        """Undo what the instrument did to images or spectra, and drop the damaged ones."""
+    def correct(self, steps: str | Sequence[str], redshift: str | None, studied: Collection[str]) -> None:
+        """Undo what the instrument did to images or spectra, and drop the damaged ones.
+
+        A column that is `studied` is not taken for the `redshift` unasked.
+        """
         source, values = self.source, self.transform["values"]
         if values not in ("pixels", "spectra"):
             if asked_steps(steps) or redshift:
@@ -74,10 +78,15 @@ class Fit:
         wavelength = (
             source.var["wavelength"].to_numpy(float)[source.columns] if "wavelength" in source.var else None
         )
-        shifts = source.numbers(redshift)[self.rows] if redshift else None
-        correction, self.said = fit_correction(
+        if not redshift and wavelength is not None and asked_steps(steps) is None:
+            redshift = self._declared_redshift(wavelength, studied)
+        if redshift:
+            self.transform["redshift"] = redshift
+        shifts = numbers(source.obs, redshift)[self.rows] if redshift else None
+        correction, said = fit_correction(
             dense(self.values), source.image_shape, wavelength, correct=steps, redshift=shifts
         )
+        self.said += said
         self.transform["correction"] = asdict(correction)
         self.values, _, damaged = correction(dense(self.values), shifts)
         if damaged.any():
@@ -86,6 +95,27 @@ class Fit:
                 self.rows[~damaged],
                 self.totals[~damaged],
             )
+
+    def _declared_redshift(self, wavelength: np.ndarray, studied: Collection[str]) -> str | None:
+        """The first column that has a redshift's name and brings the spectra in line."""
+        for name in filter(REDSHIFT.fullmatch, map(str, self.source.obs.columns)):
+            if name.casefold() in studied:
+                self.said.append(
+                    f"The column {name!r} has another use here, so it was not taken out as a redshift; "
+                    "to take it out, name it with `redshift`."
+                )
+            elif brings_in_line(dense(self.values), wavelength, numbers(self.source.obs, name)[self.rows]):
+                self.said.append(
+                    f"The column {name!r} was taken for the redshift, since it brings the spectra in line; "
+                    "if the shift is what you study, set `correct` to none."
+                )
+                return name
+            else:
+                self.said.append(
+                    f"The column {name!r} does not bring most spectra in line, so it was not taken out as a "
+                    "redshift; to take it out, name it with `redshift`."
+                )
+        return None
 
     def project(self, covariates: Sequence[str]) -> None:
         """Fit the normalisation and the projection. From here on, `values` are normalised."""

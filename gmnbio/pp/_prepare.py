@@ -48,7 +48,8 @@ def prepare(
         What to undo in images or spectra: any of ``"shift"``, ``"turn"`` and ``"brightness"``, or ``"none"``.
         With ``"auto"``, the version that makes the best chain is taken.
     redshift
-        For spectra, the column of ``obs`` that takes each to its rest frame.
+        For spectra, the column of ``obs`` that takes each to its rest frame. By default, one called
+        ``redshift`` or ``z``, if it brings them in line.
     key_added
         The name in the keys written.
     copy

@@ -11,7 +11,7 @@ from gmnbio.pp.corrections import Correction
 from gmnbio.pp.covariates import design_of
 from gmnbio.pp.images import resized
 from gmnbio.pp.rows import Block, count_nonzero, dense, each_block, rows_at, stored_values, weighted_sums
-from gmnbio.pp.source import Source
+from gmnbio.pp.source import Source, numbers
 from gmnbio.pp.transform import Normalisation, Projection
 
 # With less of a model's features than this, predicting the rest is guesswork.
@@ -50,7 +50,7 @@ class Projector:
         self.expectation = Expectation(**transform["expectation"]) if "expectation" in transform else None
         self.shape = tuple(transform["image_shape"])
         self.resize = bool(self.shape and source.image_shape and source.image_shape != self.shape)
-        self.redshift = source.numbers(transform["redshift"]) if "redshift" in transform else None
+        self.redshift = numbers(source.obs, transform["redshift"]) if "redshift" in transform else None
         names, used = transform["feature_names"], self.projection.columns
         self.found = np.arange(len(names)) if self.resize else source.match(names)
         self.present = self.found >= 0

@@ -81,7 +81,7 @@ def _genes_behind(
     if source.kind != "cells":
         return None
     block = rows_at(source.matrix, rows)
-    totals, steps = source.depths(block), RECIPES[judge_source(source, block)].steps
+    totals, steps = source.depths(block), RECIPES[judge_source(source, block).values].steps
     columns = source.columns if names is None else source.match(names)
     levels = dense(
         fit_normalisation(source.select(block), steps.normalisation, totals)(block, columns, totals)

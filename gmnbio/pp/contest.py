@@ -26,6 +26,8 @@ QUIET = 0.1
 LEADING = 0.85
 # And one whose correction leaves more than this does nothing.
 IDLE = 0.97
+# Lines that are in line make up more of the mean spectrum, by this share of the variance at the least.
+CHANCE = 0.01
 # Shares of their own contrast by which copies of one sample may differ once resampled, or merely rescaled.
 RESAMPLING, ROUNDING = 0.07, 0.001
 # Turns in two opposite groups give 1, and turns at random or all alike about 0.
@@ -108,6 +110,24 @@ def fit_correction(
     else:
         notes.append(f"The plain {what} were ordered, since no correction made a better chain.")
     return winner.correction, notes
+
+
+def brings_in_line(flux: np.ndarray, wavelength: np.ndarray, redshift: np.ndarray) -> bool:
+    """Whether spectra are more alike in the rest frames that `redshift` gives, and still differ there.
+
+    Archives also give the redshifts of spectra that they have already shifted.
+    """
+    known = spectra.usable(redshift)
+    rows = np.flatnonzero(known & ~damage.is_blank(flux))[:N_JUDGED]
+    if known.mean() <= 0.5 or len(rows) < 3 or flux.shape[1] < MIN_SIDE or wavelength.min() <= 0:
+        return False
+    stretch, grid = 1 + redshift[rows, None], spectra.rest_grid(wavelength, redshift)
+    # Both are resampled, since that smooths them.
+    rest, observed = (
+        Version(spectra.lines(spectra.resampled(flux[rows], wavelength, grid * factor)))
+        for factor in (stretch, np.full_like(stretch, np.median(stretch)))
+    )
+    return rest.variation < observed.variation - CHANCE and rest.differs_by(RESAMPLING)
 
 
 def asked_steps(correct: str | Sequence[str]) -> set[str] | None:

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from gmnbio.pp import damage, registration, spectra
 from gmnbio.pp.images import chunks, of_peak, thumbnails
+from gmnbio.pp.source import numbers
 
 STEPS = ("shift", "turn", "brightness")
 
@@ -142,5 +143,5 @@ def corrected(
     values = np.asarray(values, np.float32)
     if "correction" not in transform or values.shape[1] != len(transform["feature_names"]):
         return values
-    redshift = adata.obs[transform["redshift"]].to_numpy(float)[rows] if "redshift" in transform else None
+    redshift = numbers(adata.obs, transform["redshift"])[rows] if "redshift" in transform else None
     return Correction(**transform["correction"])(values, redshift).values

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gmnbio.errors import InputError
-from gmnbio.pp.source import column
+from gmnbio.pp.source import column, numbers
 
 # With fewer samples than this for each term, the terms would explain them away.
 SAMPLES_A_TERM = 3
@@ -27,8 +27,8 @@ def fit_terms(obs: pd.DataFrame, covariates: Sequence[str]) -> dict[str, Any]:
     for name in sorted(set(covariates)):
         values = column(obs, name)
         if values.dtype.kind in "fiu":
-            numbers = _numbers(values)
-            known = numbers[~np.isnan(numbers)]
+            known = numbers(obs, name)
+            known = known[~np.isnan(known)]
             if len(known):
                 terms.append((name, True, "", known.mean(), known.std() or 1.0))
         else:
@@ -51,7 +51,7 @@ def design_of(obs: pd.DataFrame, terms: Mapping[str, Any]) -> np.ndarray:
             raise InputError(f"The model takes out the covariate {name!r}; give the new samples that column.")
         own = np.flatnonzero(terms["columns"] == name)
         if terms["numeric"][own[0]]:
-            values = _numbers(obs[name])[:, None]
+            values = numbers(obs, name)[:, None]
         else:
             group = pd.Index(terms["groups"][own]).get_indexer(group_names(obs[name]))[:, None]
             values = np.where(group < 0, np.nan, group == np.arange(len(own)))
@@ -82,11 +82,6 @@ def _within_states(scores: np.ndarray, design: np.ndarray, corrected: np.ndarray
         corrected = scores - design @ (solver @ scores)
         states = averaging @ corrected
     return solver, float(np.square(corrected - states[nearest]).sum())
-
-
-def _numbers(values: pd.Series) -> np.ndarray:
-    numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
-    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def members(batch: pd.Series, batches: Mapping[str, Any]) -> np.ndarray:

@@ -59,9 +59,10 @@ def prepare_features(
     exclude: Sequence[str] = (),
     correct: str | Sequence[str] = "auto",
     redshift: str | None = None,
+    studied: Sequence[str] = (),
     whole: bool = True,
 ) -> Prepared:
-    """What `gmnbio.pp.prepare` writes; `adata` is not touched."""
+    """What `gmnbio.pp.prepare` writes; `adata` is not touched. The columns `studied` guide the order."""
     if values != "auto" and values not in RECIPES:
         raise InputError(f"Unknown kind of values {values!r}; choose auto, {', '.join(RECIPES)}.")
     if adata.n_obs < MIN_SAMPLES:
@@ -71,10 +72,10 @@ def prepare_features(
     batch = None if batch_key is None else column(adata.obs, batch_key)
     with repeatable(), quiet_numpy():
         fit = Fit(source, ~excluded(adata), values)
-        transform, named = fit.transform, {"layer": layer, "use_rep": use_rep, "redshift": redshift}
+        transform, named = fit.transform, {"layer": layer, "use_rep": use_rep}
         transform |= {name: value for name, value in named.items() if value}
         transform |= {name: np.array(names, object) for name, names in chosen.items() if names}
-        fit.correct(correct, redshift)
+        fit.correct(correct, redshift, {name.casefold() for name in (*studied, *_named_in_reading(adata))})
         fit.project(_as_list(covariates))
         projector = Projector(source, transform)
         found, notes, _ = projector.all_rows()
@@ -99,6 +100,12 @@ def prepare_features(
     for note in notes:
         logger.info(note)
     return Prepared(found, transform, views)
+
+
+def _named_in_reading(adata: AnnData) -> list[str]:
+    """The columns that were read for some purpose, such as a truth or a root."""
+    about = adata.uns.get("gmn_input", {})
+    return [*about.get("params", {}).get("annotations", ()), *about.get("markers", ())]
 
 
 def _fit_batches(

@@ -58,7 +58,7 @@ class Levels:
             return told["values"], Normalisation(**told["normalisation"])
         sample, values = draw(self.source, ~excluded(self._adata)), told.get("values", "auto")
         with quiet_numpy():
-            values = judge_source(self.source, sample.values) if values in (None, "auto") else values
+            values = judge_source(self.source, sample.values).values if values in (None, "auto") else values
             name = RECIPES[values].steps.normalisation if values in RECIPES else "none"
             depths = self.source.depths(sample.values)
             normalise = fit_normalisation(self.source.select(sample.values), name, depths)

@@ -73,10 +73,6 @@ class Source:
         """Each row's sum over the `counted` columns."""
         return weighted_sums(block, np.bincount(self.counted, minlength=len(self.var)).astype(float))
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column of the samples' annotations, with NaN for what is no number."""
-        return pd.to_numeric(column(self.obs, name), errors="coerce").to_numpy(float, na_value=np.nan)
-
     def restricted(self, features: Collection[str], exclude: Collection[str]) -> "Source":
         """The same matrix with only `features`, if any are given, and without `exclude`."""
         if not len(features) and not len(exclude):
@@ -178,6 +174,12 @@ def column(obs: pd.DataFrame, name: str) -> pd.Series:
     if name not in obs:
         raise InputError(f"There is no column {name!r}; the columns are {listed(obs.columns)}.")
     return obs[name]
+
+
+def numbers(obs: pd.DataFrame, name: str) -> np.ndarray:
+    """A column of annotations, with NaN for what is no finite number."""
+    found = pd.to_numeric(column(obs, name), errors="coerce").to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(found), found, np.nan)
 
 
 def target(adata: AnnData, copy: bool) -> AnnData:

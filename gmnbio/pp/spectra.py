@@ -1,12 +1,15 @@
 """Spectra in their rest frame, and at a common brightness."""
 
 import numpy as np
-from scipy.ndimage import convolve1d
+from scipy.ndimage import convolve1d, uniform_filter1d
 
 from gmnbio.errors import InputError
+from gmnbio.pp.images import unit
 
 # Interpolation smooths each spectrum by another amount; smoothing them all by this kernel evens that out.
 KERNEL = np.array([1, 4, 6, 4, 1]) / 16
+# So many of the widest lines fill a spectrum; what is wider is continuum.
+N_WIDEST = 10
 
 
 def usable(redshift: np.ndarray) -> np.ndarray:
@@ -37,6 +40,15 @@ def rest_grid(wavelength: np.ndarray, redshift: np.ndarray) -> np.ndarray:
 def rest_note(grid: np.ndarray, redshift: np.ndarray) -> str:
     note = f"Each spectrum was taken to its rest frame, from {grid.min():g} to {grid.max():g}."
     return note if usable(redshift).all() else f"{note} Those without a redshift have no time."
+
+
+def lines(flux: np.ndarray) -> np.ndarray:
+    """Each spectrum less its continuum, at one size; zero where it has no value."""
+    known, width = ~np.isnan(flux), max(flux.shape[1] // N_WIDEST, 3)
+    total, weight = (
+        uniform_filter1d(part, width, output=float) for part in (np.nan_to_num(flux), 1.0 * known)
+    )
+    return unit(np.where(known, flux - total / np.where(known, weight, 1), 0))
 
 
 def typical_flux(flux: np.ndarray) -> np.ndarray:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gmnbio.lookup import are_genes
 from gmnbio.pp.recipes import PANEL_COLUMNS
 from gmnbio.pp.rows import Block, dense, quiet_numpy
 from gmnbio.pp.source import Source
@@ -16,6 +18,8 @@ JUDGED_ROWS, JUDGED_VALUES = 300, 1_000_000
 WIDE_COLUMNS, CYTOMETRY_COLUMNS, GENOME_COLUMNS = 40, 60, 200
 # No logarithm of an abundance, and no PCR run, goes higher; and no reaction shows sooner.
 LOG_CEILING, FIRST_CYCLE = 50, 3
+# A qPCR plate has no more wells, and the usual gene shows no sooner, whereas arrays' logarithms end there.
+PLATE_COLUMNS, USUAL_CYCLE = 384, 14
 # A correction leaves abundances below zero by at most this share of their sum.
 SLIGHT = 0.25
 _NUMBER = re.compile(r"\d+\.?\d*")
@@ -23,6 +27,7 @@ _COMPONENT = re.compile(
     r"(x_)?(pca?|ic|dc|dim|comp|component|principal.?component|umap|t.?sne|lsi|svd|harmony|scvi|latent|diffmap)\W?_?#",
     re.IGNORECASE,
 )
+_THRESHOLD = re.compile(r"(.*[\W_])?(d|dd|delta|\u0394)?c[tq]([\W_].*)?", re.IGNORECASE)
 # Genes that qPCR panels carry as references, because they are among the most abundant in any cell.
 _REFERENCES = (
     "ACTB",
@@ -50,6 +55,9 @@ class Traits:
         self.stem = stems.pop() if len(stems) == 1 else ""
         self.numbered = self.stem.count("#") == 1
         self.named_components = bool(_COMPONENT.fullmatch(self.stem))
+        self.on_plate = self.n_columns <= PLATE_COLUMNS
+        self.named_genes = self.on_plate and are_genes(labels)
+        self.named_thresholds = self.on_plate and all(map(_THRESHOLD.fullmatch, labels))
         is_reference = names.astype(str).str.upper().isin(_REFERENCES)
         self._references = np.nanmean(sample[:, is_reference], 0)
         if self.numbered:
@@ -153,8 +161,34 @@ class Traits:
         """The most abundant genes have the lowest values, as in cycle thresholds less a reference's."""
         if not len(self._references) or self.mean.std() < 1 or self.mean.max() > LOG_CEILING:
             return False
-        has_floor = np.mean(self.known == self.low) > 0.05 or _gaps_lean(self.sample) < 0
-        return bool(not has_floor and np.median(self._references) <= np.quantile(self.mean, 0.15))
+        return bool(not self._has_floor and np.median(self._references) <= np.quantile(self.mean, 0.15))
+
+    @cached_property
+    def _has_floor(self) -> bool:
+        """What was not detected lies at the low end."""
+        return bool(np.mean(self.known == self.low) > 0.05 or _gaps_lean(self.sample) < 0)
+
+    @cached_property
+    def either_way(self) -> bool:
+        """A panel of logarithms in which no failure and no reference gene shows whether more is higher."""
+        is_panel = self.on_plate and len(self.spread) > 2 and (self.named_genes or self.source == "cells")
+        # The genes of a panel differ by several doublings.
+        if not is_panel or self.high > LOG_CEILING or self.high - self.low < 5:
+            return False
+        upright = len(self._references) and np.median(self._references) >= np.quantile(self.mean, 0.85)
+        return not (upright or self._has_floor or self.inverted or fail_late(self.sample))
+
+    @cached_property
+    def in_cycles(self) -> bool:
+        """Such a panel of genes, at the values that cycle thresholds have."""
+        is_late = self.either_way and self.low > FIRST_CYCLE and np.median(self.known) > USUAL_CYCLE
+        return bool(is_late and self.named_genes)
+
+    @cached_property
+    def noisy_above(self) -> bool:
+        """The higher columns scatter more, and trail upwards. Logarithms do so where there is little."""
+        skew = np.median(np.nanmean(((self.varied - self.mean) / self.spread) ** 3, 0))
+        return bool(_rank_correlation(self.mean, self.spread) + skew > 0)
 
     @cached_property
     def shares(self) -> bool:
@@ -180,6 +214,7 @@ class Traits:
 SIGNS: list[tuple[str, Callable[[Traits], bool]]] = [
     ("spectra", lambda t: t.smooth),
     ("embedding", lambda t: t.named_components or (t.falling and t.signed and t.source != "catalog")),
+    ("qpcr", lambda t: t.named_thresholds or (t.in_cycles and t.noisy_above)),
     ("qpcr", lambda t: t.few_markers and fail_late(t.sample)),
     ("intensity", lambda t: t.few_markers and t.linear and t.spread.max() < 100 * t.spread.min()),
     ("catalog", lambda t: t.source == "catalog" or t.few),
@@ -195,20 +230,44 @@ SIGNS: list[tuple[str, Callable[[Traits], bool]]] = [
 TOLD = {"images": "pixels", "embedding": "embedding", "spectra": "spectra"}
 
 
-def judge_source(source: Source, block: Block) -> str:
+class Judgement(NamedTuple):
+    values: str
+    doubt: str = ""
+    """Which way up the values were read and why, if they could be read the other way."""
+
+
+def judge_source(source: Source, block: Block) -> Judgement:
     """The kind of values in some rows, from all of a cell's genes, as a few chosen ones could be anything."""
     if source.kind in TOLD:
-        return TOLD[source.kind]
+        return Judgement(TOLD[source.kind])
     columns = source.counted if source.kind == "cells" else source.columns
     n_rows = int(np.clip(JUDGED_VALUES // len(columns), 60, JUDGED_ROWS))
     return judge_values(dense(block[:n_rows][:, columns]), source.var.index[columns], source.kind)
 
 
-def judge_values(sample: np.ndarray, names: pd.Index, source: str) -> str:
+def judge_values(sample: np.ndarray, names: pd.Index, source: str) -> Judgement:
     """The kind of values in `sample`; `source` is the kind of data that they came as."""
     with quiet_numpy():
         traits = Traits(sample, names, source)
-        return next((kind for kind, shows in SIGNS if shows(traits)), "catalog")
+        values = next((kind for kind, shows in SIGNS if shows(traits)), "catalog")
+        return Judgement(values, _doubt(values, traits))
+
+
+def _doubt(values: str, traits: Traits) -> str:
+    may_be_genes = values in ("log", "qpcr") or (values == "catalog" and traits.named_genes)
+    if not may_be_genes or traits.named_thresholds or not traits.either_way:
+        return ""
+    if values == "qpcr":
+        return (
+            "Lower values were read as more expression: they lie where qPCR's Ct values do, and scatter most "
+            "at the high end, as late cycles do. If they are logged amounts, set `values` to log."
+        )
+    why = (
+        "they scatter most at the low end, which qPCR's Ct values do not"
+        if traits.in_cycles
+        else "no failed reaction or reference gene marks them as qPCR's"
+    )
+    return f"Higher values were read as more, since {why}. If they are Ct or delta Ct, set `values` to qpcr."
 
 
 def nearly_positive(known: np.ndarray) -> bool:

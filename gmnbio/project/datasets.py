@@ -107,7 +107,11 @@ def paths(settings: Settings, *keys: str) -> list[Path]:
 
 
 def could_be_feature(column: str, settings: Settings) -> bool:
-    """Whether a fit might take a column for a feature, unless it is set aside."""
+    """Whether a fit might take a column for a feature or a redshift, unless it is set aside."""
+    from gmnbio.lookup import REDSHIFT
+
+    if REDSHIFT.fullmatch(column):
+        return True
     if "features" in settings or not settings["path"].endswith(".h5ad"):
         return "features" not in settings
     import anndata

@@ -1,6 +1,7 @@
 """The features that an order is fitted to: those that the user prepared, while they hold, or fresh ones."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from anndata import AnnData
@@ -39,5 +40,5 @@ def plan(adata: AnnData, key: str, chosen: settings.Chosen) -> tuple[dict[str, A
     return earlier, Prepared(adata.obsm[own], stored["transform"], adata.obsm.get(f"{own}_views")), True
 
 
-def prepare(adata: AnnData, preparing: settings.Chosen) -> Prepared:
-    return prepare_features(adata, **settings.keywords(preparing, PREPARING))
+def prepare(adata: AnnData, preparing: settings.Chosen, studied: Sequence[str] = ()) -> Prepared:
+    return prepare_features(adata, studied=studied, **settings.keywords(preparing, PREPARING))

@@ -16,7 +16,7 @@ from gmnbio.tl._lineages import Terminal
 from gmnbio.tl._methods import METHODS
 from gmnbio.tl._ordering import order_and_store
 from gmnbio.tl._results import excluding
-from gmnbio.tl._roots import Root, root_rows
+from gmnbio.tl._roots import Root, columns_of, root_rows
 
 # A series is no plain value: the pipeline, which knows its file, records that. `use_rep` is recorded with the
 # settings of preparing that are in force.
@@ -135,10 +135,11 @@ def _order(adata: AnnData, chosen: dict[str, Any], key: str, notes: list[str]) -
     read = settings.recall(adata.uns.get("gmn_input", {}).get("params", {}))
     cuts = [*read.get("cuts", ()), *(chosen["cuts"] or ())]
     own = chosen | dict.fromkeys(UNRECORDED) | preparing | {"cuts": cuts}
+    studied = [*settings.columns(chosen), *columns_of(chosen["root"])]
     order_and_store(
         adata,
         key,
-        prepared or _features.prepare(adata, preparing),
+        prepared or _features.prepare(adata, preparing, studied),
         METHODS[chosen["method"]].fit,
         fit={"params": settings.record(read) | settings.record(own), "prepared": by_user},
         chosen=chosen,

@@ -32,6 +32,12 @@ def root_rows(adata: AnnData, root: Root | None, origin: Mapping[str, Any]) -> n
     return np.flatnonzero(np.logical_or.reduce([known, *others]))
 
 
+def columns_of(root: Root | None) -> list[str]:
+    """The columns by which `root` may pick samples."""
+    texts = kinds.listed(() if root is None else root)
+    return [text.removeprefix("max:").removeprefix("min:").partition("=")[0].strip() for text in texts]
+
+
 def _matching(adata: AnnData, text: str, origin: Mapping[str, Any]) -> np.ndarray:
     if text.startswith(("max:", "min:")):
         end, _, name = text.partition(":")

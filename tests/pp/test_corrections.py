@@ -7,6 +7,9 @@ from scipy import ndimage
 
 import gmnbio as gb
 from benchmarks.instruments import flickering, growing_ring, jittered, turned, with_damage
+from gmnbio.ordered import Ordered
+from gmnbio.pipeline import handover, stages
+from gmnbio.pl.pictures import as_fitted
 from gmnbio.pp import registration
 from gmnbio.pp.contest import fit_correction
 from gmnbio.pp.corrections import corrected
@@ -179,6 +182,33 @@ def test_redshifts_are_taken_out():
     gb.tl.pseudotime(adata, root="0", redshift="z")
     assert misordered(adata) < 1 and adata.obs["gmn_pseudotime"][COUNT:].isna().all()
     assert "caveat" not in adata.uns["gmn"]
+
+
+@pytest.mark.parametrize("name", ["redshift", "Z"])
+def test_a_redshift_in_the_file_is_used_unasked(tmp_path, name):
+    redshift = rng().uniform(0, 0.1, COUNT)
+    table = pd.DataFrame(flux(redshift), columns=GRID).assign(**{name: redshift, "ra": 3.0 * AGE})
+    table.to_csv(tmp_path / "spectra.csv", index=False)
+    adata = gb.tl.pseudotime(gb.read(tmp_path / "spectra.csv"), root="0", train_steps=0, copy=True)
+    assert misordered(adata) < 1
+    adata.obs[name] = adata.obs[name].astype(object).mask(adata.obs_names == "1", "unknown")
+    assert np.isfinite(as_fitted(Ordered(adata, "gmn"), np.array([0]))).any()
+    assert any("was taken for the redshift" in note for note in adata.uns["gmn"]["transform"]["notes"])
+
+
+def test_a_redshift_stays_where_it_is_studied_or_already_taken_out(tmp_path):
+    redshift = rng().uniform(0, 0.1, COUNT)
+    as_spectra(flux(redshift), z=redshift).write(path := tmp_path / "spectra.h5ad")
+    results = [
+        gb.pp.prepare(as_spectra(flux(), z=redshift), copy=True),
+        gb.pp.prepare(as_spectra(flux(redshift, 0 * AGE), z=redshift), copy=True),
+        gb.pp.prepare(gb.read(path), correct="none", copy=True),
+        gb.pp.prepare(stages.read(path, {"truth": "z"}), copy=True),
+        handover.prepare(path, {}, perhaps=[], markers=["z"]),
+        gb.tl.pseudotime(gb.read(path), root="min:z", train_steps=0, copy=True),
+    ]
+    assert not any("redshift" in adata.uns["gmn"]["transform"] for adata in results)
+    assert handover.prepare(path, {}, perhaps=[], markers=[]).uns["gmn"]["transform"]["redshift"] == "z"
 
 
 @pytest.mark.parametrize("most", [0, 0.1])

@@ -85,6 +85,44 @@ def test_reference_genes_tell_normalised_thresholds_from_expression(logs):
     assert [fitted(X, names)[1]["values"] for X in (9 - expression, expression)] == ["qpcr", "log"]
 
 
+def panel(logs, names):
+    """Amounts whose logarithms scatter the more, the fewer molecules there are."""
+    molecules = (
+        np.random.default_rng(0).gamma(2 ** (2 + logs / 2)) + np.linspace(0.01, 0.02, len(logs))[:, None]
+    )
+    return np.log2(molecules)[:, : len(names)] * 2
+
+
+@pytest.mark.parametrize("n_genes", [6, 24, 60])
+@pytest.mark.parametrize("kind", ["cells", "table"])
+def test_thresholds_without_a_failure_or_a_reference_are_told_by_their_scatter(logs, kind, n_genes):
+    names = [f"Sox{number}" for number in range(n_genes)]
+    amounts = panel(logs, names)
+    for X, said in (28 - amounts, "Lower values were read as more"), (20 + amounts, "Higher values were"):
+        adata = ad.AnnData(X, var=pd.DataFrame(index=names), uns={"gmn_input": {"kind": kind}})
+        transform = fit_features(adata)[1]
+        assert np.array_equal(Levels(adata, transform).read().argmax(0), amounts.argmax(0))
+        assert any(note.startswith(said) for note in transform["notes"])
+
+
+def test_values_that_could_be_read_either_way_say_so(logs):
+    names = [f"{family}{number}" for family in ("Sox", "Klf") for number in range(30)]
+
+    def doubts(X, names=names, **settings):
+        return [note for note in fitted(X, names, **settings)[1]["notes"] if "were read as" in note]
+
+    assert "no failed reaction or reference gene" in doubts(-logs)[0]
+    assert not doubts(-logs, values="log") and not doubts(np.maximum(logs, 0))
+    assert fitted(-logs, [f"{name}_dCt" for name in names])[1]["values"] == "qpcr"
+    # Magnitudes have the same range, and the faint ones scatter most.
+    assert (
+        fitted(28 - panel(logs, names), [f"mag_{one}{other}" for one in "abcdef" for other in "abcdefghij"])[
+            1
+        ]["values"]
+        != "qpcr"
+    )
+
+
 @pytest.mark.parametrize("kind", ["cells", "table"])
 @pytest.mark.parametrize(
     ("stem", "make"),

@@ -238,7 +238,7 @@ def test_very_sparse_values_do_not_pass_for_centred_ones(n_rows, rate):
     tpm = 1e4 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
     for source in "cells", "table":
         judged = [
-            judge_values(values, pd.RangeIndex(2000), source)
+            judge_values(values, pd.RangeIndex(2000), source).values
             for values in (counts, tpm, np.log1p(tpm), np.log1p(counts))
         ]
         assert judged == ["counts", "tpm", "log", "log"]

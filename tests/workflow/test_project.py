@@ -130,6 +130,7 @@ def test_only_a_column_of_the_matrix_could_be_a_feature(tmp_path):
     AnnData(values, pd.DataFrame({"day": [1], "both": [2]}, ["a"])).write_h5ad(tmp_path / "a.h5ad")
     found = [project.could_be_feature(name, {"path": f"{tmp_path}/a.h5ad"}) for name in ("u", "both", "day")]
     assert found == [True, True, False]
+    assert project.could_be_feature("z", {"path": "a.csv", "features": ["u"]})
     assert project.could_be_feature("day", {"path": "a.csv"})
 
 

@@ -25,7 +25,7 @@ from gmnbio.io.tables.table import (
     mostly_numbers,
     numbers,
 )
-from gmnbio.lookup import Finder, select_features
+from gmnbio.lookup import Finder, are_genes, select_features
 from gmnbio.missing import without_placeholders
 
 
@@ -105,8 +105,7 @@ def _put_samples_in_rows(
     table: Table, options: Options, known_ids: Collection[str]
 ) -> tuple[str | None, pd.DataFrame | None]:
     """Returns the id column and, if the table was turned, what its text columns said of the features."""
-    original = table.frame.columns
-    table.frame.columns = made_unique(original, "column names", table.notes)
+    table.frame.columns = made_unique(table.frame.columns, "column names", table.notes)
     ids = columns.find_ids(table, options.id_column)
     wanted = [*options.features, *options.annotations]
     turn = options.samples == "columns" or (
@@ -150,7 +149,7 @@ def _choose_features(
         return chosen, chosen, "catalog"
     # The genes that were not asked for stay in the matrix, as a cell's depth comes from all of them.
     n_whole = sum(dtype.kind in "iu" for dtype in table.frame.dtypes)
-    is_panel = table.frame.shape[1] > columns.NARROW or n_whole >= 8 or names.are_genes(table.frame.columns)
+    is_panel = table.frame.shape[1] > columns.NARROW or n_whole >= 8 or are_genes(table.frame.columns)
     if chosen and (not is_panel or kind_with(chosen) == "catalog"):
         return chosen, chosen, kind_with(chosen)
     aside = {ids, *map(finder.first, [*options.annotations, *options.errors.values()])}

@@ -11,7 +11,7 @@ from gmnbio.errors import InputError
 from gmnbio.io import names
 from gmnbio.io.kinds import kind_of
 from gmnbio.io.tables.table import Table, is_text, is_whole, mostly_numbers, numbers
-from gmnbio.lookup import Finder
+from gmnbio.lookup import REDSHIFT, Finder, are_genes
 
 # Up to this many columns are chosen by hand; more are a panel of genes, a spectrum or a whole archive.
 NARROW = 60
@@ -44,7 +44,7 @@ def find_ids(table: Table, id_column: str | None) -> str | None:
     first, last = frame.columns[[0, -1]]
     if names.FEATURE_HEADING.fullmatch(first):
         return first
-    edges = [first] if names.are_genes(frame.columns) else [*frame.columns[:NARROW], last]
+    edges = [first] if are_genes(frame.columns) else [*frame.columns[:NARROW], last]
     series = _numbered_series(frame.columns)
     edges = [name for name in edges if name not in series]
     likely = [
@@ -64,7 +64,7 @@ def find_ids(table: Table, id_column: str | None) -> str | None:
 def measurements(table: Table, aside: Collection[str]) -> list[str]:
     """The columns that are features unless the user says otherwise; those held as text become numbers."""
     frame = table.frame
-    among_genes = names.are_genes(frame.columns)
+    among_genes = are_genes(frame.columns)
     is_catalog = not among_genes and names.are_astronomical(frame.columns)
     series = _numbered_series(frame.columns)
     found = []
@@ -78,6 +78,15 @@ def measurements(table: Table, aside: Collection[str]) -> list[str]:
             found.append(name)
     # Coordinates for a figure only repeat the other columns, if there are any.
     found = [name for name in found if not names.LAYOUT.fullmatch(name)] or found
+    # What a catalog says of each object is no part of its spectrum.
+    points = [name for name in found if names.WAVELENGTH.fullmatch(name)]
+    others = set(found).difference(points)
+    # Whole numbers alone may be the ids of genes.
+    is_sure = not all(map(str.isdigit, points)) or any(
+        REDSHIFT.fullmatch(name) or names.ASTRONOMICAL.fullmatch(name) for name in others
+    )
+    if len(points) > len(others) > 0 and is_sure and names.wavelengths(points):
+        return points
     if len(found) > _MANY:
         return found[1:] if _counts_rows(frame[found[0]]) else found
     errors = set(find_errors(frame, found, {}).values())

@@ -9,7 +9,7 @@ from gmnbio.errors import InputError
 from gmnbio.io import names
 from gmnbio.io.tables.columns import NARROW
 from gmnbio.io.tables.table import Table, as_ids, is_text, mostly_numbers, numbers
-from gmnbio.lookup import UNASSIGNED_READS, Finder
+from gmnbio.lookup import UNASSIGNED_READS, Finder, are_genes, share
 
 # What gene tables carry beside their cells, in featureCounts' output for one.
 _ABOUT_GENES = re.compile(
@@ -58,15 +58,15 @@ def samples_are_columns(
 
 def _lie_across(features: Sequence[str], samples: Sequence[str]) -> bool:
     """Whether the names suggest that the first are features and the second samples."""
-    if names.are_genes(features) or {*features[:4], *features[-5:]} & {*UNASSIGNED_READS}:
+    if are_genes(features) or {*features[:4], *features[-5:]} & {*UNASSIGNED_READS}:
         return True
     if len(samples) < _FEWEST_TO_JUDGE:
         return False
-    if names.share(names.SAMPLE, samples) > 0.5 or names.share(names.NUMBERED_FEATURE, features) > 0.5:
+    if share(names.SAMPLE, samples) > 0.5 or share(names.NUMBERED_FEATURE, features) > 0.5:
         return True
     # Whole numbers alone are as likely to be the samples' ids.
     whole = all(str(name).isdigit() for name in features[:9])
-    return not whole and names.share(names.WAVELENGTH, features) > 0.9
+    return not whole and share(names.WAVELENGTH, features) > 0.9
 
 
 def transpose(table: Table, ids: str | None) -> pd.DataFrame:
