@@ -168,8 +168,13 @@ def _winner(entries: list[Entry]) -> Entry:
         # Moving a film's frames can shorten its steps by folding it, or by taking out a pan.
         least = np.inf if still.version.is_thread else still.version.elongation
         field = [entry for entry in field if not entry.moves or entry.version.elongation > least]
-        # A turn must not bring back a shift that was thrown out.
-        field = [entry for entry in field if any(entry.steps - {"turn"} == other.steps for other in field)]
+        # A turn must not bring back a shift that was thrown out, nor take out the sweep of a pan.
+        lengths = {frozenset(entry.steps): entry.version.elongation for entry in field}
+        field = [
+            entry
+            for entry in field
+            if entry.version.elongation >= lengths.get(frozenset(entry.steps - {"turn"}), np.inf)
+        ]
     return max(field, key=_merit)
 
 

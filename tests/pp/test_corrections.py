@@ -6,7 +6,8 @@ from anndata import AnnData
 from scipy import ndimage
 
 import gmnbio as gb
-from benchmarks.instruments import flickering, growing_ring, jittered, turned, with_damage
+from benchmarks.datasets import real
+from benchmarks.instruments import filmed, flickering, growing_ring, jittered, turned, with_damage
 from gmnbio.ordered import Ordered
 from gmnbio.pipeline import handover, stages
 from gmnbio.pl.pictures import as_fitted
@@ -233,3 +234,9 @@ def test_individuals_are_ordered_by_a_texture_that_pixels_do_not_show():
     ]
     images = np.stack([128 + 30 * image / image.std() for image in grain])[..., None]
     assert misordered(gb.tl.pseudotime(as_adata(images), root="0", copy=True)) < 25
+
+
+def test_a_shaken_pan_is_not_turned(reference_data):
+    (pan,) = real(reference_data, ["images"], "bmx")
+    shaken = gb.pp.prepare(filmed(pan, jittered, 0).adata, copy=True)
+    assert "turn" not in shaken.uns["gmn"]["transform"]["correction"]["steps"]
