@@ -98,7 +98,8 @@ STAGES: dict[str, list[Setting]] = {
         Setting("correct", NAMES, "Corrections of images and spectra. By default those are kept that make a "
                 "better chain; none, or any of shift, turn and brightness, overrules that. With none, only "
                 "blank frames count as damaged.", "auto", example="shift,turn"),
-        Setting("redshift", COLUMN, "For spectra, the redshifts that take each to its rest frame.",
+        Setting("redshift", COLUMN, "For spectra, the redshifts that take each to its rest frame. By "
+                "default, a column called redshift or z that brings them in line.",
                 example="z", of_matrix=True),
     ],
     "score": [

@@ -80,7 +80,8 @@ def label(
     -------
     Writes ``obs["gmn_label"]``, its probability ``obs["gmn_label_probability"]``, and every class's in
     ``obsm["gmn_label_probabilities"]``, whose columns are ``uns["gmn_label"]["classes"]``. Examples keep
-    their label, and a sample with no values gets none.
+    their label, and a sample with no values gets none. ``uns["gmn_label"]["notes"]`` says if a class has
+    too few examples to check the probabilities by.
 
     Examples
     --------
