@@ -7,14 +7,18 @@ import torch
 from torch import Tensor
 
 from gmnbio.chain.geometry import TINY
+from gmnbio.chain.graph import thinness
 from gmnbio.chain.ranking import TURN, align, circular_mean, gap, medoid, ranks
-from gmnbio.chain.voters import RING_WIDTHS, leading_components
+from gmnbio.chain.voters import RING_WIDTHS, leading_components, remoteness
 
 # Times that the weights are found again, from the consensus that they gave.
 REWEIGHTINGS = 2
 # A root is only roughly at the start: it takes this many to weigh as much as the other signs of error.
 # Roots are not independent, so no more than the square of that number count.
 ROOTS = 4
+# A weight falls with this power of the error. Votes err together, so the plain inverse of the variance
+# would leave the poor ones too much say. Along a clean thread, neighbours are all but proof.
+POWER, THREAD_POWER = 2.0, 10.0
 
 
 class Evidence(NamedTuple):
@@ -24,6 +28,7 @@ class Evidence(NamedTuple):
     """Its squared error in rank."""
     odds: Tensor
     """A factor on its say."""
+    power: float = POWER
 
 
 class Tally(NamedTuple):
@@ -34,16 +39,17 @@ class Tally(NamedTuple):
     """The usual such distance among the votes that count."""
 
 
-def open_evidence(orders: Tensor, neighbours: Tensor, root: Tensor, remote: Tensor) -> Evidence:
-    """A line or a tree betrays its error by parting `neighbours`, and by a late `root`.
+def open_evidence(orders: Tensor, samples: Tensor, neighbours: Tensor, starts: Sequence[Tensor]) -> Evidence:
+    """A line or a tree betrays its error by parting `neighbours`, and by a late root.
 
     A process mostly leads away from its start, so an order is the likelier the more it agrees with how
-    `remote` from that the samples are. Between stages with gaps, this is what is left to go by.
+    far from that the samples are. Between stages with gaps, this is what is left to go by.
     """
-    rough = _roughness(orders, neighbours, closed=False)
+    rough, root = _roughness(orders, neighbours, closed=False), torch.cat([*starts])
     late = orders[:, root].mean(1) - len(root) / (2 * orders.shape[1])
     errors = rough + min(len(root) / ROOTS, ROOTS) * late.square()
-    return Evidence(errors, (rough + (orders - ranks(remote)).square().mean(1)).rsqrt())
+    inward = (orders - ranks(remoteness(samples, starts))).square().mean(1)
+    return Evidence(errors, (rough + inward).rsqrt(), max(POWER, THREAD_POWER * thinness(samples)))
 
 
 def closed_evidence(orders: Tensor, neighbours: Tensor, spaces: Sequence[Tensor]) -> Evidence:
@@ -71,8 +77,8 @@ def tally(orders: Tensor, says: Tensor, evidence: Evidence | None, closed: bool)
     def weigh(straying: Tensor | float) -> Tensor:
         if evidence is None:
             return says / says.sum()
-        # Votes err together, so the plain inverse of the variance would leave the poor ones too much say.
-        return ((says * evidence.odds).log() - 2 * (evidence.errors + straying + TINY).log()).softmax(0)
+        errors, odds, power = evidence
+        return ((says * odds).log() - power * (errors + straying + TINY).log()).softmax(0)
 
     weights = weigh(0)
     mean = medoid(orders, weights) if closed else weights @ orders

@@ -9,6 +9,8 @@ from torch import Tensor
 from gmnbio.chain.geometry import TINY, highest, squared_distances
 
 N_NEIGHBOURS, N_CLOSEST = 10, 5
+# Samples enough to tell how thin the whole is.
+N_PROBES = 300
 
 
 def neighbours_despite_noise(samples: Tensor, count: int = N_NEIGHBOURS) -> Tensor:
@@ -23,6 +25,16 @@ def neighbours_despite_noise(samples: Tensor, count: int = N_NEIGHBOURS) -> Tens
     both_ends = -nearness.gather(1, index).mean(1)
     noise = both_ends - both_ends[index].mean(1) / 2
     return highest(nearness.add_(noise), count)
+
+
+def thinness(samples: Tensor) -> float:
+    """One over the dimension in which neighbours scatter: near one along a thread, and near zero in noise.
+
+    Twice as many neighbours reach twice as far in one dimension, and hardly farther in many.
+    """
+    others = squared_distances(samples[:N_PROBES].double(), samples.double())
+    squared = others.topk(min(N_NEIGHBOURS + 1, len(samples)), largest=False).values + TINY
+    return min(float((squared[:, -1] / squared[:, squared.shape[1] // 2]).log2().median()) / 2, 1)
 
 
 def components(samples: Tensor) -> np.ndarray:

@@ -18,7 +18,7 @@ from gmnbio.chain.roots import an_end, populations, start_for
 from gmnbio.chain.training import stream
 from gmnbio.chain.tree import Tree
 from gmnbio.chain.verdict import UNTESTED, Verdict, judge, weigh
-from gmnbio.chain.voters import Design, closed_votes, cloud_vote, open_votes, remoteness
+from gmnbio.chain.voters import Design, closed_votes, cloud_vote, open_votes
 
 # Neighbours whose places a sample's noise could have given it.
 N_NEIGHBOURS = 15
@@ -123,7 +123,7 @@ class Problem:
         evidence = (
             closed_evidence(orders, near[:, :N_CLOSEST], spaces)
             if closed
-            else open_evidence(orders, near[:, :N_CLOSEST], root, remoteness(overall, starts))
+            else open_evidence(orders, overall, near[:, :N_CLOSEST], starts)
         )
         says = orders.new_tensor([vote.say for vote in votes])
         voted = tally(orders, says, evidence if design.weighted else None, closed)

@@ -4,6 +4,7 @@ import torch
 from anndata import AnnData
 
 import gmnbio as gb
+from benchmarks import datasets
 from benchmarks.simulate import simulate
 from gmnbio.chain import Design, Views
 from gmnbio.chain.consensus import open_evidence, tally
@@ -12,6 +13,7 @@ from gmnbio.chain.ranking import ranks
 from gmnbio.chain.roots import populations
 from gmnbio.chain.verdict import MAX_ALOOFNESS, Verdict, aloofness, weigh
 from gmnbio.metrics import misordered, phase_error
+from gmnbio.pp.features import fit_features
 
 
 def fit(X, root=None, topology="linear", design=None, **known):
@@ -37,7 +39,7 @@ def test_votes_that_part_neighbours_or_start_late_lose_even_to_a_minority(time):
     truth, generator = torch.tensor(time).float(), torch.Generator().manual_seed(0)
     shuffled = torch.rand(1, len(time), generator=generator).expand(3, -1)
     orders = ranks(torch.cat([truth[None], -truth.expand(3, -1), shuffled]))
-    evidence = open_evidence(orders, neighbours(truth[:, None], 5), truth.argmin()[None], truth)
+    evidence = open_evidence(orders, truth[:, None], neighbours(truth[:, None], 5), [truth.argmin()[None]])
     weighted, plain = (tally(orders, torch.ones(7), given, closed=False) for given in (evidence, None))
     assert misordered(time, weighted.order) < 1 and misordered(time, plain.order) > 50
     assert weighted.disagreement < plain.disagreement / 10
@@ -159,3 +161,9 @@ def test_disagreement_weakens_a_verdict_and_never_strengthens_one(time):
     ]
     assert [each.verdict for each in found] == ["ordered", "weak", "none", "none"]
     assert "disagree" in found[1].doubt
+
+
+def test_the_votes_follow_a_film_that_comes_back_towards_its_start(reference_data):
+    (film,) = datasets.real(reference_data, names="gastrulation_live1")
+    features, root = fit_features(film.adata)[0], film.adata.obs_names.get_loc(film.roots[0])
+    assert film.error(fit(features, root, design=Design(fine=False)).pseudotime_) < 2

@@ -125,6 +125,13 @@ def test_a_quiet_sample_is_not_everyones_neighbour():
     assert (graph.neighbours_despite_noise(samples) < 4).float().mean() < 0.1
 
 
+@pytest.mark.parametrize("dimension", [1, 2, 4])
+def test_thinness_is_one_over_the_dimension(dimension):
+    generator = stream(dimension, "sheet")
+    sheet = torch.rand(2000, dimension, generator=generator) @ torch.randn(dimension, 20, generator=generator)
+    assert graph.thinness(sheet) == pytest.approx(1 / dimension, rel=0.2)
+
+
 def test_unrolling_opens_a_horseshoe_and_bridges_its_gap():
     angle = torch.cat([torch.linspace(0, 2.3, 100), torch.linspace(2.7, 5, 100)])
     arc = torch.stack([angle.cos(), angle.sin()], 1)
