@@ -20,8 +20,7 @@ FULL = Design()
 DESIGNS = {
     "everything": FULL,
     "no other views": replace(FULL, views=False),
-    "no learned metrics": replace(FULL, rounds=()),
-    **{f"only the metric of {name}": replace(FULL, rounds=(name,)) for name in FULL.rounds},
+    "no learned metric": replace(FULL, metric=False),
     "no weights by evidence": replace(FULL, weighted=False),
     **{
         f"no {name} geometry": replace(FULL, geometries=tuple(g for g in FULL.geometries if g != name))

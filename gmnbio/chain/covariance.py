@@ -7,7 +7,7 @@ that have nothing to do with time count for little.
 import torch
 from torch import Tensor
 
-from gmnbio.chain.geometry import closeness, nearest, uniform, whitening
+from gmnbio.chain.geometry import nearest, uniform, whitening
 from gmnbio.chain.states import draw_states
 
 # The share of a sphere in the covariance: it keeps some faith in directions of large variance.
@@ -17,19 +17,17 @@ START_SHRINKAGE = 0.07
 # Times that the noise is found again, in the metric that it gave.
 REFINEMENTS = 3
 STATE_SIZES, STATE_DRAWS, STATE_STEPS = (5, 8, 12), 4, 4
-# A neighbourhood is this share of the samples, of which this many are enough to find its mean.
-NEIGHBOURHOOD, MAX_CANDIDATES = 0.15, 600
 
 
 def metric_of(noise: Tensor, shrinkage: float) -> Tensor:
     return whitening(noise.T @ noise / len(noise), shrinkage)
 
 
-def learn_metric(samples: Tensor, source: str, generator: torch.Generator) -> Tensor:
-    """By turns find the noise, from one of `SOURCES`, and whiten it."""
+def learn_metric(samples: Tensor, generator: torch.Generator) -> Tensor:
+    """By turns find the noise and whiten it."""
     metric = torch.eye(samples.shape[1], device=samples.device)
     for _ in range(REFINEMENTS):
-        metric = metric_of(SOURCES[source](samples, samples @ metric, generator), SHRINKAGE)
+        metric = metric_of(_within_states(samples, samples @ metric, generator), SHRINKAGE)
     return metric
 
 
@@ -46,15 +44,3 @@ def _within_states(samples: Tensor, mapped: Tensor, generator: torch.Generator) 
     )
     by_state = (label + uniform(generator, samples, *label.shape) / 2).argsort(1)
     return samples[by_state].diff(dim=1)[label.gather(1, by_state).diff() == 0]
-
-
-def _from_neighbourhoods(samples: Tensor, mapped: Tensor, generator: torch.Generator) -> Tensor:
-    """Steps from the mean of each sample's wide neighbourhood to the sample."""
-    candidates = uniform(generator, samples, len(samples)).argsort()[:MAX_CANDIDATES]
-    score = closeness(mapped, mapped[candidates])
-    count = max(int(NEIGHBOURHOOD * len(candidates)), 3)
-    member = torch.zeros_like(score).scatter_(1, score.topk(count, sorted=False).indices, 1 / count)
-    return samples - member @ samples[candidates]
-
-
-SOURCES = {"states": _within_states, "neighbourhoods": _from_neighbourhoods}

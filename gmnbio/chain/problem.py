@@ -34,7 +34,7 @@ class Ordering:
     topology: str
     margins: Tensor
     metrics: Tensor
-    """The metric of each round."""
+    """The metrics in which the features voted."""
     copies: int = 0
     """How many disconnected groups hold the same sequence."""
     tree: Tree | None = None
@@ -85,7 +85,7 @@ class Problem:
         generator, closed = stream(self.seed, "thread"), self.topology == "cyclic"
         samples = self.samples if metrics is None else self.samples @ metrics[-1]
         may_close = self.topology == "auto"
-        learns = metrics is None and bool(self.design.rounds)
+        learns = metrics is None and self.design.metric
         draws = fine.fine_orders(samples, self.root, closed, generator, learns)
         # Without a root, each draw cuts a loop open somewhere else, and so they cannot agree on a line.
         if as_loop := draws is None and may_close and self.root is None:
@@ -105,7 +105,7 @@ class Problem:
     def _by_consensus(self, metrics: Tensor | None, shape: Verdict) -> Ordering:
         samples, design, generator = self.samples, self.design, stream(self.seed, "consensus")
         if metrics is None:
-            learned = [learn_metric(samples, source, generator) for source in design.rounds]
+            learned = [learn_metric(samples, generator)] if design.metric else []
             metrics = torch.stack([torch.eye(samples.shape[1], device=samples.device), *learned])
         spaces = self._spaces(metrics)
         overall = joined(spaces)

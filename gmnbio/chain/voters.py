@@ -34,8 +34,8 @@ class Design:
 
     views: bool = True
     """Whether other preparations of the samples vote."""
-    rounds: tuple[str, ...] = ("neighbourhoods", "states")
-    """What each round learns a metric from."""
+    metric: bool = True
+    """Whether a metric is learned from the noise."""
     geometries: tuple[str, ...] = ("straight", "states", "isomap")
     decoders: tuple[str, ...] = ("tree", "path", "axis", "tour", "ring")
     weighted: bool = True

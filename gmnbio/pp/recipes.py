@@ -28,7 +28,13 @@ class Recipe(NamedTuple):
     """Other descriptions, which vote on the order: keys of `gmnbio.pp.views.VIEWS`."""
 
 
-_PANEL = ("correlation", "standardised correlation", "coherent correlation", "levelled ranks")
+_PANEL = (
+    "correlation",
+    "standardised correlation",
+    "coherent correlation",
+    "signal to noise",
+    "levelled ranks",
+)
 RECIPES = {
     "counts": Recipe(
         "counts: scaled to a common total and logged",

@@ -4,6 +4,8 @@ They lie side by side, as ``transform["views"]`` names them, in a sparse matrix 
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,32 +40,47 @@ def _as_correlations(values: np.ndarray) -> np.ndarray:
     return levelled / np.maximum(np.linalg.norm(levelled, axis=1, keepdims=True), 1e-30)
 
 
-def _standardised(values: np.ndarray) -> np.ndarray:
-    """Clipped, so that a gene seen in one sample does not set that sample apart."""
-    return ((values - values.mean(0)) / values.std(0)).clip(-4, 4)
-
-
-def _coherent(values: np.ndarray) -> np.ndarray:
-    """The columns that most move with others: those that the leading components explain best."""
-    levelled = _levelled(_standardised(values))
-    levelled -= levelled.mean(0)
-    leading = np.linalg.qr(components(levelled, np.clip(min(values.shape) // 5, 2, N_COMPONENTS // 2)))[0]
-    explained = np.square(leading.T @ levelled).sum(0) / np.maximum(np.square(levelled).sum(0), 1e-30)
-    return values[:, np.argsort(-explained, kind="stable")[: max(values.shape[1] // 4, MIN_COHERENT)]]
-
-
 def _ranks(values: np.ndarray) -> np.ndarray:
     return rankdata(np.ascontiguousarray(values.T), axis=1).T
 
 
-# From the normalised values of the columns that vary most.
-VIEWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "correlation": _as_correlations,
-    "standardised correlation": lambda values: _as_correlations(_standardised(values)),
-    "coherent correlation": lambda values: _as_correlations(_coherent(values)),
-    "levelled ranks": lambda values: _levelled(_ranks(values)),
-    "standardised": _standardised,
-    "ranks": _ranks,
+@dataclass
+class Columns:
+    """The normalised values of the columns that vary most, and what several views need of them."""
+
+    values: np.ndarray
+
+    @cached_property
+    def standardised(self) -> np.ndarray:
+        """Clipped, so that a gene seen in one sample does not set that sample apart."""
+        return ((self.values - self.values.mean(0)) / self.values.std(0)).clip(-4, 4)
+
+    @cached_property
+    def communality(self) -> np.ndarray:
+        """How far each column moves with others: the share of it that the leading components explain."""
+        centred = _levelled(self.standardised - self.standardised.mean(0))
+        leading = np.linalg.qr(components(centred, np.clip(min(centred.shape) // 5, 2, N_COMPONENTS // 2)))[0]
+        return np.square(leading.T @ centred).sum(0) / np.maximum(np.square(centred).sum(0), 1e-30)
+
+    def coherent(self) -> np.ndarray:
+        count = max(len(self.communality) // 4, MIN_COHERENT)
+        return self.values[:, np.argsort(-self.communality, kind="stable")[:count]]
+
+    def by_signal(self) -> np.ndarray:
+        """Each column weighted by its ratio of signal to noise, up to about three."""
+        return _levelled(self.standardised) * np.sqrt(
+            self.communality / np.maximum(1 - self.communality, 0.1)
+        )
+
+
+VIEWS: dict[str, Callable[[Columns], np.ndarray]] = {
+    "correlation": lambda columns: _as_correlations(columns.values),
+    "standardised correlation": lambda columns: _as_correlations(columns.standardised),
+    "coherent correlation": lambda columns: _as_correlations(columns.coherent()),
+    "signal to noise": Columns.by_signal,
+    "levelled ranks": lambda columns: _levelled(_ranks(columns.values)),
+    "standardised": lambda columns: columns.standardised,
+    "ranks": lambda columns: _ranks(columns.values),
 }
 
 
@@ -106,7 +123,8 @@ def describe(adata: AnnData, projector: Projector, sample: Sample, features: np.
         found = Described(rows, {}, levels, columns)
         # With a few columns, a row's level is much of what there is to see.
         names = names if levels.shape[1] >= PANEL_COLUMNS else ("ranks",)
-        views = {name: VIEWS[name](levels).astype(np.float32) for name in names if levels.size}
+        varied = Columns(levels)
+        views = {name: VIEWS[name](varied).astype(np.float32) for name in names if levels.size}
     else:
         views = {}
 

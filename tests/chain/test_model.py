@@ -66,7 +66,7 @@ def test_the_votes_run_on_one_thread_and_leave_the_limit_as_it_was(horseshoe, mo
     monkeypatch.setattr(
         problem, "tally", lambda *given: seen.append(torch.get_num_threads()) or tally(*given)
     )
-    GMN(design=Design(rounds=()), train_steps=0).fit(horseshoe[0], 0)
+    GMN(design=Design(metric=False), train_steps=0).fit(horseshoe[0], 0)
     assert (seen, torch.get_num_threads()) == ([1], before)
 
 
@@ -134,7 +134,7 @@ def test_training_sees_past_a_nuisance_axis():
     time = adata.obs["truth"].to_numpy()
     trained, untrained = (
         misordered(time, GMN(design=design).fit(adata.obsm["X_gmn"], time.argmin()).pseudotime_)
-        for design in (Design(), Design(rounds=()))
+        for design in (Design(), Design(metric=False))
     )
     assert trained < 0.7 * untrained
 
@@ -143,7 +143,7 @@ def test_training_sees_past_a_nuisance_axis():
 def test_known_times_set_the_direction_and_are_never_contradicted(margin):
     X, time, _ = curve("horseshoe")
     known = np.where(np.arange(len(X)) < 30, np.round(-4 * time), np.nan)
-    found = GMN(design=Design(rounds=(), margin=margin)).fit(X, time=known).pseudotime_
+    found = GMN(design=Design(metric=False, margin=margin)).fit(X, time=known).pseudotime_
     assert misordered(-time[30:], found[30:]) < 6
     assert misordered(known[:30], found[:30]) == 0
 
@@ -151,14 +151,14 @@ def test_known_times_set_the_direction_and_are_never_contradicted(margin):
 def test_samples_before_the_earliest_known_time_still_come_first():
     X, time, _ = curve("horseshoe")
     known = np.where((np.arange(len(X)) < 25) & (time > 0.5), time, np.nan)
-    assert misordered(time, GMN(design=Design(rounds=())).fit(X, time=known).pseudotime_) < 10
+    assert misordered(time, GMN(design=Design(metric=False)).fit(X, time=known).pseudotime_) < 10
 
 
 def test_many_samples_with_repeats_and_a_gap():
     X, time, _ = curve("line", 5000, noise=0.05)
     X[time > 0.5, 0] += 4
     X, time = np.vstack([X, X[:50]]), np.r_[time, time[:50]]
-    model = GMN(design=Design(rounds=())).fit(X, time.argmin())
+    model = GMN(design=Design(metric=False)).fit(X, time.argmin())
     assert misordered(time, model.pseudotime_) < 3
     np.testing.assert_array_equal(model.pseudotime_[:50], model.pseudotime_[-50:])
     assert not model.placement_.disconnected.any()

@@ -64,17 +64,19 @@ def test_views_are_what_they_are_called_and_new_samples_get_them_too(cells):
     )
 
 
-def test_the_coherent_view_passes_over_loud_genes_that_move_alone():
+def test_two_views_pass_over_loud_genes_that_move_alone():
     rng = np.random.default_rng(0)
     together = rng.normal(size=(150, 2)) @ rng.normal(size=(2, 30)) + rng.normal(0, 0.2, (150, 30))
     values = np.hstack([together, rng.normal(0, 6, (150, 90))]).astype(np.float32)
     prepared = prepare_features(ad.AnnData(values), values="log")
     views = views_of(prepared.views, prepared.transform, np.ones(150, bool)).features
-    coherent, plain = (
-        np.corrcoef(pdist(views[name]) ** 2, pdist(together, "correlation"))[0, 1]
-        for name in ("coherent correlation", "correlation")
-    )
-    assert coherent > 0.95 and plain < 0.5
+
+    def likeness(name, distances):
+        return np.corrcoef(pdist(views[name]) ** 2, distances)[0, 1]
+
+    assert likeness("correlation", pdist(together, "correlation")) < 0.5
+    assert likeness("coherent correlation", pdist(together, "correlation")) > 0.95
+    assert likeness("signal to noise", pdist(together / together.std(0)) ** 2) > 0.95
 
 
 @pytest.mark.parametrize("setting", [{"batch_key": "batch"}, {"covariates": ["batch"]}])
