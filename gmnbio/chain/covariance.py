@@ -12,8 +12,9 @@ from gmnbio.chain.states import draw_states
 
 # The share of a sphere in the covariance: it keeps some faith in directions of large variance.
 SHRINKAGE = 0.12
-# A start population shows the noise for certain, so needs less.
-START_SHRINKAGE = 0.07
+# Beside a start population's own scatter, every direction has this share of the widest variance for noise.
+# A tight population would otherwise blow up directions that matter little, and bend the whole course.
+START_FLOOR = 0.01
 # Times that the noise is found again, in the metric that it gave.
 REFINEMENTS = 3
 STATE_SIZES, STATE_DRAWS, STATE_STEPS = (5, 8, 12), 4, 4
@@ -33,7 +34,9 @@ def learn_metric(samples: Tensor, generator: torch.Generator) -> Tensor:
 
 def start_metric(samples: Tensor, root: Tensor) -> Tensor:
     """The samples of a start population are equally old, so all that they differ in is noise."""
-    return metric_of(samples[root] - samples[root].mean(0), START_SHRINKAGE)
+    noise, whole = (torch.atleast_2d(points.T.cov(correction=0)) for points in (samples[root], samples))
+    floor = START_FLOOR * torch.linalg.eigvalsh(whole)[-1]
+    return whitening(noise + floor * torch.eye(len(noise), device=noise.device), 0)
 
 
 def _within_states(samples: Tensor, mapped: Tensor, generator: torch.Generator) -> Tensor:

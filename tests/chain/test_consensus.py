@@ -8,6 +8,7 @@ from benchmarks import datasets
 from benchmarks.simulate import simulate
 from gmnbio.chain import Design, Views
 from gmnbio.chain.consensus import open_evidence, tally
+from gmnbio.chain.covariance import start_metric
 from gmnbio.chain.geometry import neighbours
 from gmnbio.chain.ranking import ranks
 from gmnbio.chain.roots import populations
@@ -167,3 +168,11 @@ def test_the_votes_follow_a_film_that_comes_back_towards_its_start(reference_dat
     (film,) = datasets.real(reference_data, names="gastrulation_live1")
     features, root = fit_features(film.adata)[0], film.adata.obs_names.get_loc(film.roots[0])
     assert film.error(fit(features, root, design=Design(fine=False)).pseudotime_) < 8
+
+
+def test_a_tight_start_population_stretches_no_direction_more_than_tenfold():
+    generator = torch.Generator().manual_seed(0)
+    samples = torch.randn(200, 6, generator=generator)
+    samples[:20] *= torch.tensor([1, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3])
+    stretch = torch.linalg.svdvals(start_metric(samples, torch.arange(20)))
+    assert 5 < stretch[0] < 10 and stretch[-1] < 1.5
