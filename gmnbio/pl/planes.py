@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy import sparse
 
 from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
@@ -51,6 +52,8 @@ def plane_of(result: Ordered, rows: np.ndarray, basis: str | None = None) -> Pla
     name = basis if basis and basis in adata.obsm else f"X_{basis or result.key}"
     if name not in adata.obsm:
         raise InputError(f"There is no embedding {basis or name!r}; choose among {', '.join(adata.obsm)}.")
+    if sparse.issparse(adata.obsm[name]):
+        raise InputError(f"{name!r} is a sparse matrix and no embedding; choose another basis.")
     points = np.asarray(adata.obsm[name])
     shown = _changing_most(points[rows], result, rows) if basis is None else np.arange(2)[: points.shape[1]]
     stem = "component" if basis is None else name.removeprefix("X_")

@@ -49,7 +49,8 @@ NOUNS = {
     "images": Nouns("image", "images", "pixel", "pixels"),
 }
 
-MAGNITUDE = re.compile(r"(?i:mag(?:nitude)?(?![a-z]))|^M_?[A-Za-z]$")
+# An absolute magnitude is M with its band; Mg, Mn and Mo are elements.
+MAGNITUDE = re.compile(r"(?i:mag(?:nitude)?(?![a-z]))|^(?!M[gno]$)M_?[A-Za-z]$")
 _COLOUR_INDEX = re.compile(r"^(bp[-_]?rp|bp[-_]g|g[-_]rp|b[-_]v|j[-_]ks?)$", re.IGNORECASE)
 _STELLAR = re.compile(r"^(log_?)?t_?eff|^log_?g$|^parallax$|^plx$|^pm_?ra|^\[?fe[_/]?h", re.IGNORECASE)
 _GALACTIC = re.compile(r"redshift|^z(_?(spec|phot))?$|galax", re.IGNORECASE)

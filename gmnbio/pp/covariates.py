@@ -21,6 +21,15 @@ def group_names(labels: pd.Series) -> pd.Series:
     return labels.astype(str).where(labels.notna(), "nan")
 
 
+def group_codes(labels: pd.Series, known: np.ndarray) -> np.ndarray:
+    """Each sample's position among the `known` names, or -1. One empty cell makes a column's 1 into 1.0."""
+    codes, names = pd.factorize(group_names(labels))
+    spellings = [(name, name.removesuffix(".0"), f"{name}.0") for name in names]
+    position = {name: index for index, name in enumerate(known)}
+    found = [next((position[name] for name in spelt if name in position), -1) for spelt in spellings]
+    return np.array(found, int)[codes]
+
+
 def fit_terms(obs: pd.DataFrame, covariates: Sequence[str]) -> dict[str, Any]:
     """The terms of a design: one for a numeric column, and one for each group of any other."""
     terms = []
@@ -53,7 +62,7 @@ def design_of(obs: pd.DataFrame, terms: Mapping[str, Any]) -> np.ndarray:
         if terms["numeric"][own[0]]:
             values = numbers(obs, name)[:, None]
         else:
-            group = pd.Index(terms["groups"][own]).get_indexer(group_names(obs[name]))[:, None]
+            group = group_codes(obs[name], terms["groups"][own])[:, None]
             values = np.where(group < 0, np.nan, group == np.arange(len(own)))
         design[:, own] = np.nan_to_num((values - terms["mean"][own]) / terms["scale"][own])
     return design
@@ -86,5 +95,5 @@ def _within_states(scores: np.ndarray, design: np.ndarray, corrected: np.ndarray
 
 def members(batch: pd.Series, batches: Mapping[str, Any]) -> np.ndarray:
     """Whether each sample is in each stored batch."""
-    codes = pd.Index(batches["names"]).get_indexer(group_names(batch))
+    codes = group_codes(batch, batches["names"])
     return (codes[:, None] == np.arange(len(batches["names"]))).astype(np.float32)

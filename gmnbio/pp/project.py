@@ -14,7 +14,7 @@ from gmnbio.pp._batches import shift_onto
 from gmnbio.pp._foreign import foreign_rows
 from gmnbio.pp._projector import Projected, Projector
 from gmnbio.pp._spaces import check_same_space
-from gmnbio.pp.covariates import group_names
+from gmnbio.pp.covariates import group_codes, group_names
 from gmnbio.pp.recipes import GENE_VALUES
 from gmnbio.pp.rows import as_block, quiet_numpy, repeatable, row_digests, rows_at, stored_values
 from gmnbio.pp.sample import draw
@@ -101,7 +101,7 @@ def is_current(adata: AnnData, features: np.ndarray, transform: Mapping[str, Any
 def unshift(features: np.ndarray, obs: pd.DataFrame, batches: Mapping[str, Any]) -> list[str]:
     """Take the stored shifts out of `features`, and say which samples have none."""
     labels = obs.get(batches["key"], pd.Series("", obs.index))
-    batch = pd.Index(batches["names"]).get_indexer(group_names(labels))
+    batch = group_codes(labels, batches["names"])
     features[batch >= 0] -= batches["shifts"][batch[batch >= 0]]
     if unknown := (batch < 0).sum():
         return [f"{unknown:,} samples are in no batch that the model knows, and were not shifted."]
@@ -113,8 +113,8 @@ def _new_batches(obs: pd.DataFrame, transform: Mapping[str, Any]) -> np.ndarray:
     batches = transform.get("batches", {})
     if batches.get("key") not in obs:
         return np.zeros(len(obs), int)
-    names = group_names(obs[batches["key"]])
-    return pd.factorize(names.where(~names.isin(batches["names"])), sort=True)[0]
+    labels = obs[batches["key"]]
+    return pd.factorize(group_names(labels).where(group_codes(labels, batches["names"]) < 0), sort=True)[0]
 
 
 def is_unlogged(source: Source) -> bool:

@@ -312,3 +312,9 @@ def test_a_setting_that_the_format_cannot_use_is_refused(tmp_path, counts, name,
     AnnData(counts).write_h5ad(tmp_path / "t.h5ad")
     with pytest.raises(gb.InputError, match=f"`{next(iter(settings))}`"):
         gb.read(tmp_path / name, **settings)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category", pd.ArrowDtype(pa.string())])
+def test_text_of_any_type_is_no_formula_in_a_table(tmp_path, dtype):
+    gb.io.write_table(pd.DataFrame({"name": pd.Series(["=1+1", "b"], dtype=dtype)}), tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["name"].tolist() == ["'=1+1", "b"]

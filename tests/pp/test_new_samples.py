@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import gmnbio as gb
 from benchmarks.simulate import simulate
 from gmnbio.pp.annotation import carried
+from gmnbio.pp.covariates import group_codes, group_names
 from gmnbio.pp.features import prepare_features
 from gmnbio.pp.levels import Levels, reconstruct
 from gmnbio.pp.project import project
@@ -75,6 +76,12 @@ def test_a_new_batch_loses_its_shift_and_keeps_its_times(tree, latest):
     before, after = (np.linalg.norm((found.features - target).mean(0)) for found in (left, moved))
     assert left.strange.mean() > 0.9 and moved.strange.mean() < 0.1
     assert after < max(0.7 * before, 0.15 * target.std(0).max())
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(int, float), (float, int), (str, float)])
+def test_a_batch_is_known_whether_its_number_is_whole_or_not(fitted, given):
+    known = group_names(pd.Series([1, 2]).astype(fitted)).to_numpy(object)
+    assert group_codes(pd.Series([2, 3, 1]).astype(given), known).tolist() == [1, -1, 0]
 
 
 def embedded(adata, values):

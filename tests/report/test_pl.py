@@ -6,6 +6,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy import sparse
 
 import gmnbio as gb
 
@@ -123,6 +124,19 @@ def test_names_are_never_formulas(ordered, with_trends, ax, draw):
 def test_what_cannot_be_drawn_is_named(ordered, ax, draw, options, cause):
     with pytest.raises(gb.InputError, match=cause):
         getattr(gb.pl, draw)(ordered(), ax=ax, **options)
+
+
+def test_a_sparse_matrix_is_no_basis(ordered, ax):
+    adata = ordered()
+    adata.obsm["X_wide"] = sparse.csr_matrix(adata.X)
+    with pytest.raises(gb.InputError, match="sparse"):
+        gb.pl.order(adata, basis="wide", ax=ax)
+
+
+@pytest.mark.parametrize(("name", "downwards"), [("M_g", True), ("MV", True), ("Mg", False), ("Mn", False)])
+def test_an_element_is_no_magnitude(ordered, ax, name, downwards):
+    gb.pl.order(ordered(names=("a", name)), ax=ax)
+    assert ax.yaxis_inverted() == downwards
 
 
 def test_the_default_view_passes_over_a_component_of_noise(ordered, ax):
