@@ -13,7 +13,7 @@ from gmnbio.chain.voters import Design, closed_votes
 TOURS = Design(decoders=("tour",))
 # A cycle is nowhere much thinner than it usually is, and is hollow. The thinner its waist, the more it is
 # like a horseshoe, and the hollower it must be; a full disc has a radial spread of 0.35.
-WAISTS, RADIAL_SPREADS = (0.22, 0.5), (0.28, 0.33)
+WAISTS, RADIAL_SPREADS = (0.22, 0.5), (0.28, 0.315)
 # The share of its links that may go across.
 MAX_CHORDS = 0.02
 
