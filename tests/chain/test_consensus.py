@@ -51,7 +51,7 @@ def test_views_outvote_features_that_hide_the_order_also_when_they_cover_only_so
     rows = np.union1d(np.arange(220), time.argmin())
     views = Views(rows, {str(seed): noisy([3 * time], 0.15, seed)[rows] for seed in range(3)})
     assert misordered(time, fit(X, time.argmin()).pseudotime_) > 25
-    assert misordered(time[rows], fit(X, time.argmin(), views=views).pseudotime_[rows]) < 13
+    assert misordered(time[rows], fit(X, time.argmin(), views=views).pseudotime_[rows]) < 10
 
 
 def test_late_samples_that_lag_near_the_start_seldom_put_their_stage_second():
