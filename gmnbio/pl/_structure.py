@@ -14,7 +14,7 @@ from gmnbio.pl._canvas import Save, canvas, dots
 from gmnbio.pl.planes import plane_of
 from gmnbio.pl.style import FAINT, INK, dotted_rows, label, lineage_colours, time_colours, time_label
 
-N_WAYPOINTS, N_KNOTS = 80, 200
+N_WAYPOINTS, N_KNOTS = 160, 200
 # The widths of smoothing that are tried, as shares of a line. The widest is taken that lies no farther from
 # the samples than this many times what the closest does.
 WIDTHS, TOLERANCE = np.geomspace(0.3, 0.01, 9), 1.12
@@ -153,17 +153,22 @@ def _smooth(points: np.ndarray, closed: bool) -> np.ndarray:
     """Local straight lines through successive `points`, as wide as their scatter allows."""
     groups = np.array_split(points, min(len(points), N_KNOTS))
     means, place = np.array([group.mean(0) for group in groups]), np.linspace(0, 1, len(groups), not closed)
-    lag = place - np.linspace(0, 1, N_WAYPOINTS)[:, None]
-    lag = (lag + 0.5) % 1 - 0.5 if closed else lag
-    every, paths, misfits = np.linspace(0, N_WAYPOINTS - 1, len(points), not closed), [], []
-    # A line through fewer than a few samples would only follow their noise.
-    for width in WIDTHS.clip(min=min(4, len(points) / 16 + 0.5) / len(points)):
-        near = np.exp(-0.5 * (lag / width) ** 2)
+
+    def line(at: np.ndarray, width: float, counted: Any = True) -> np.ndarray:
+        lag = place - at[:, None]
+        lag = (lag + 0.5) % 1 - 0.5 if closed else lag
+        near = counted * np.exp(-0.5 * (lag / width) ** 2)
         weight = near * ((near * lag**2).sum(1, keepdims=True) - lag * (near * lag).sum(1, keepdims=True))
-        paths.append(weight / weight.sum(1, keepdims=True) @ means)
-        fitted = np.column_stack([np.interp(every, range(N_WAYPOINTS), along) for along in paths[-1].T])
-        misfits.append(np.linalg.norm((points - fitted) / (points.std(0) + 1e-12), axis=1).mean())
-    return paths[np.argmax(misfits <= TOLERANCE * np.min(misfits))]
+        return weight / weight.sum(1, keepdims=True) @ means
+
+    def misfit(width: float) -> float:
+        """Each group is judged by the line through the others, so following noise does not pay."""
+        fitted = line(place, width, ~np.eye(len(groups), dtype=bool)).repeat(list(map(len, groups)), 0)
+        return np.linalg.norm((points - fitted) / (points.std(0) + 1e-12), axis=1).mean()
+
+    widths = WIDTHS.clip(min=1 / len(groups))
+    misfits = np.array([misfit(width) for width in widths]) if len(groups) > 2 else np.zeros(1)
+    return line(np.linspace(0, 1, N_WAYPOINTS), widths[np.argmax(misfits <= TOLERANCE * misfits.min())])
 
 
 def _arrow(ax: Axes, path: np.ndarray) -> None:

@@ -70,6 +70,17 @@ def test_each_lineage_gets_an_arrow_from_the_shared_start(ordered, ax):
     assert np.linalg.norm(first[-1] - second[-1]) > 0.6
 
 
+@pytest.mark.parametrize("scatter", [0, 0.3])
+def test_an_arrow_follows_a_quick_turn_of_few_samples_but_not_their_noise(ordered, ax, scatter):
+    adata = ordered("cells", noise=0)
+    angle = np.pi / (1 + np.exp(-25 * (adata.obs["truth"].to_numpy() - 0.5)))
+    noise = np.random.default_rng(0).normal(0, scatter, (adata.n_obs, 2))
+    adata.obsm["X_gmn"] = np.column_stack([np.cos(angle), np.sin(angle)]) + noise
+    path = gb.pl.branches(adata, ax=ax).lines[0].get_xydata()
+    assert np.abs(np.linalg.norm(path, axis=1) - 1).max() < 0.1 + 2 * scatter
+    assert np.linalg.norm(np.diff(path, axis=0), axis=1).sum() < 1.4 * np.pi
+
+
 def test_images_and_spectra_come_in_order(ordered):
     with pytest.raises(gb.InputError, match="at least 1"):
         gb.pl.strip(ordered("images", noise=0), n=0)
