@@ -3,19 +3,20 @@
 from typing import Any
 
 import numpy as np
+from natsort import natsorted
 
-from gmnbio import pl
+from gmnbio import pl, settings
 from gmnbio.ordered import Ordered
 from gmnbio.pl.style import called
 from gmnbio.report._figures import figure
 
-ANALYSES = ("trends", "compare", "compare_lineages", "modules", "drivers")
 MOST_HEATMAPS = 4
 HEATMAP_ROWS = 25
 
 
 def stored_analyses(result: Ordered) -> dict[str, dict[str, Any]]:
-    found = {name: result.adata.uns.get(f"{result.key}_{name}") for name in ANALYSES}
+    shown = [name for name, analysis in settings.ANALYSES.items() if analysis.shown]
+    found = {name: result.adata.uns.get(f"{result.key}_{name}") for name in shown}
     return {name: stored for name, stored in found.items() if stored and len(stored["table"])}
 
 
@@ -27,12 +28,13 @@ def section(result: Ordered, name: str, stored: dict[str, Any]) -> dict[str, Any
     figures = {}
     if name == "trends":
         drawable = found[found.index < len(stored["curves"])]
-        for branch in drawable["branch"].unique()[:MOST_HEATMAPS]:
+        strongest_first = list(drawable["branch"].unique())
+        about["undrawn"] = natsorted(strongest_first[MOST_HEATMAPS:])
+        for branch in natsorted(strongest_first[:MOST_HEATMAPS]):
             rows = min(HEATMAP_ROWS, (drawable["branch"] == branch).sum())
             figures[branch] = figure(pl.trends, adata, n=rows, branch=branch, key=key, size=_heatmap(rows))
     elif name == "modules":
-        about["count"] = len(stored["curves"])
-        figures["modules"] = figure(pl.modules, adata, key=key, size=_heatmap(about["count"] + 4))
+        figures["modules"] = figure(pl.modules, adata, key=key, size=_heatmap(len(stored["curves"]) + 4))
     elif name == "compare_lineages" and table["parting_time"].notna().any():
         figures["partings"] = figure(pl.compare, adata, "gmn_branch", key=key)
     elif name == "compare":

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from plotly.offline import get_plotlyjs
 
+from gmnbio import settings, tl
 from gmnbio.ordered import Ordered
 from gmnbio.pl.pictures import thumbnails
 from gmnbio.pl.style import METHOD_NAMES, SCORE_NAMES, nouns, short
@@ -38,6 +39,7 @@ def content(result: Ordered, metrics: Mapping[str, Any]) -> dict[str, Any]:
         "width": np.median(np.where(width < 0, width + 1, width)),
         "lineages": _lineages(result),
         "corrections": _corrections(result),
+        "truth_uses": _uses(result, metrics["truth"]),
         "figures": panels(result, metrics),
         "analyses": {name: section(result, name, stored) for name, stored in analyses.items()},
         "typical": _typical(result, has_images),
@@ -63,6 +65,12 @@ def content(result: Ordered, metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 def _setting(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list | tuple | np.ndarray) else str(value)
+
+
+def _uses(result: Ordered, column: str | None) -> list[str]:
+    """The settings through which a column reached the fit, other than as known times."""
+    chosen = settings.given(settings.recall(result.params), ["root", "terminal", "batch", "covariates"])
+    return [name for name, value in chosen.items() if column in tl.columns_of(value)]
 
 
 def _lineages(result: Ordered) -> list[dict[str, Any]]:

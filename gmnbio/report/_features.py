@@ -1,16 +1,17 @@
 """What the explorer knows of genes, columns or wavelengths: their values, curves and tables."""
 
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
-from gmnbio.lookup import feature_labels
+from gmnbio.lookup import feature_labels, feature_names
 from gmnbio.ordered import Ordered
-from gmnbio.pl.style import nouns, unit_of
+from gmnbio.pl.style import MAGNITUDE, nouns, unit_of
 from gmnbio.pp.levels import Levels
 from gmnbio.pp.rows import dense, rows_at
-from gmnbio.report._packing import Packed, column, fitted, levels, size, texts
+from gmnbio.report._packing import Packed, column, fitted, levels, share, size, texts
 
 # The strongest features have values for every dot; the rest for as many dots as fit.
 LEADING = 200
@@ -51,12 +52,17 @@ class Features:
     def about(self) -> Packed:
         """Names to search by, and what the values are."""
         var = self.levels.source.var.iloc[self.columns]
-        shown, ids = feature_labels(var), var.index.astype(str)
-        catalog = self.levels.values == "catalog"
+        names = [[name] for name in feature_labels(var)]
+        for name, number in feature_names(var).items():
+            # The search finds any part of a name, so parts need no room of their own.
+            if not any(str(name) in known for known in names[number]):
+                names[number].append(str(name))
+        columns = var.index.astype(str) if self.levels.values == "catalog" else []
         return {
-            "names": [texts(names) for names in ([shown] if shown.equals(ids) else [shown, ids])],
+            "names": [texts(nth) for nth in zip_longest(*names, fillvalue="")],
             "unit": self.levels.label,
-            "units": [unit_of(self.result, name) for name in ids] if catalog else [],
+            "units": [unit_of(self.result, name) for name in columns],
+            "magnitudes": [number for number, name in enumerate(columns) if MAGNITUDE.search(name)],
         }
 
     def values(self, rows: np.ndarray, room: float) -> list[Packed]:
@@ -119,9 +125,10 @@ class Features:
             noun, part = nouns(self.result).feature, part.iloc[together]
             columns = [column(noun, pd.Series(numbers[together] + 1), role="feature", shown=True)]
             for name in others:
-                digits = 2 if name.endswith(("p_value", "q_value")) else 3
+                digits = 2 if name.endswith(("p_value", "q_value", "_time")) else 3
+                pack_column = share if name.endswith("_time") else column
                 heading = HEADINGS.get(name, name.replace("_", " "))
-                columns.append(column(heading, part[name], digits, shown=name in shown))
+                columns.append(pack_column(heading, part[name], digits, shown=name in shown))
             return {"length": count, "of": len(frame), "columns": columns}
 
         return fitted(pack, len(frame), room)

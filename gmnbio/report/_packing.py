@@ -16,8 +16,8 @@ from gmnbio.pl.style import group_colours
 
 Packed = dict[str, Any]
 
-# More groups than this cannot be told apart by colour.
-MOST_GROUPS = 60
+# A group is stored in one byte, in which 0 means none.
+MOST_GROUPS = 255
 _MANTISSA_BITS = 52
 
 

@@ -107,7 +107,7 @@ class Samples:
                 yield column(unit_of(result, str(name)), values.iloc[rows], role="annotation")
         if fates.shape[1] > 1:
             for name, chances in fates.items():
-                yield share(f"chance of ending in {name}", chances.iloc[rows], 3, role="fate")
+                yield share(f"chance of ending in lineage {name}", chances.iloc[rows], 3, role="fate")
 
     def _places(self, rows: np.ndarray) -> Iterator[Packed]:
         for number, plane in enumerate(self.planes.values()):

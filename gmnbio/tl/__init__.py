@@ -39,6 +39,7 @@ _PUBLIC = {
 }
 _FOR_OTHER_PARTS = {
     "Refit": "_refit",
+    "columns_of": "_roots",
     "marker_levels": "_markers",
     "mark_unrelated": "_ordering",
     "root_rows": "_roots",

@@ -25,7 +25,7 @@ from gmnbio.report import provenance, verdict_sentence, write_index, write_repor
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 
 MARKUP = '</script><a href="//x">$\\frac{$ %{x}'
-AWKWARD = [MARKUP, "=1+1", "@SUM(A1)", "SEPT2", "659413750659083776", "細胞", 'a,"b"', "_x0041_"]
+AWKWARD = [MARKUP, "=1+1", "@SUM(A1)", "SEPT2", "659413750659083776", "細胞", 'a,"b"', "_x0041_", "$x$"]
 COMMAND = ["gmnbio", "order", "a folder's name/" * 9 + "cells.h5ad", "--root", "day=0", "-o", "out.h5ad"]
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 UNSCORED = {"p_value": 0.3, "truth": None, "period": None, "scores": {}, "runs": {}, "notes": []}
@@ -39,6 +39,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
+def is_fault(message):
+    """An error, or Plotly's word that it took a name for a formula."""
+    return message.type == "error" or "MathJax" in message.text
+
+
 def visiting(browser):
     """Opens pages, and in the end checks that none met an error or asked for anything but a file."""
     pages, errors = [], []
@@ -46,7 +51,7 @@ def visiting(browser):
     def visit(path, **device):
         pages.append(page := browser.new_page(**device))
         page.set_default_timeout(120_000)
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("console", lambda message: is_fault(message) and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on(
             "request", lambda asked: asked.url.startswith(("file", "data", "blob")) or errors.append(asked)
@@ -116,10 +121,12 @@ def cells(ordered, with_trends):
     made = ordered("cells", topology="branching")
     truth = made.obs["truth"].to_numpy()
     var = pd.DataFrame({"feature_name": ["Nanog", MARKUP, "Cdx2"]}, [f"ENSMUSG{n:011}" for n in range(3)])
+    var["accession"] = ["NM_028016", "NM_1", "NM_007673"]
     values = np.column_stack([truth, -truth, np.sin(40 * truth)]).astype("f4")
     adata = AnnData(values, made.obs, var, obsm=made.obsm, uns=made.uns)
     adata.obs_names = [*AWKWARD, *adata.obs_names[len(AWKWARD) :]]
     adata.obs[MARKUP] = pd.Categorical(np.where(truth < 0.25, MARKUP, "late"))
+    adata.obs["p-value"] = 0.0
     adata.obsm["X_umap"] = np.column_stack([-truth, truth**2])
     adata.uns["gmn"] |= {"notes": [MARKUP], "representatives": adata.obs_names[:3]}
     return with_trends(adata, list(var.index))
@@ -147,7 +154,7 @@ def page(stay, folder):
 
 
 def test_a_gene_is_found_by_symbol_or_id_and_drawn_with_its_curve(page, cells):
-    for name in ("nano", "ENSMUSG00000000000"):
+    for name in ("nano", "ENSMUSG00000000000", "NM_028016"):
         search(page, "cdx2")
         search(page, name)
         dots = traces(page, "map")[-1]
@@ -162,6 +169,7 @@ def test_a_cell_is_found_and_the_arrow_keys_walk_the_order(page, cells):
     time = cells.obs["gmn_pseudotime"]
     search(page, "s30")
     assert float(details(page)["Pseudotime"]) == pytest.approx(time["s30"], abs=1e-4)
+    assert details(page)["p-value"] == "0"
     page.press("#map .plot", "ArrowRight")
     settled(page)
     assert details(page)["Cell"] == time[time > time["s30"]].idxmin()
@@ -206,6 +214,7 @@ def test_whole_tables_sort_filter_and_download(page, cells):
     assert times == pytest.approx(cells.obs["gmn_pseudotime"].to_dict(), abs=1e-4)
 
     assert table_of(page, "trends")["q-value"].to_dict() == {"Nanog": 1e-8, MARKUP: 1e-8, "Cdx2": 0.5}
+    assert page.locator("#trends [data-label='Peak time']").all_inner_texts() == ["0.99", "0.01", "0.50"]
     page.get_by_label("Filter trends").fill("CDX")
     page.locator("#trends td button").click()
     settled(page)
@@ -219,6 +228,47 @@ def test_a_figure_downloads_as_vectors_and_at_300_dpi(page, name):
     png = Image.open(io.BytesIO(download(page, f"{name} as PNG")))
     assert round(png.info["dpi"][0]) == 300 and png.width >= 1500
     assert np.asarray(png.convert("L")).std() > 5
+    assert not svg.findall(".//*[@class='shape-group']")
+
+
+def test_a_zoom_outlasts_a_new_colour_but_not_a_new_embedding(page):
+    def span():
+        return np.ptp(page.evaluate("document.querySelector('#map .plot').layout.xaxis.range"))
+
+    page.select_option("#plane", label="umap")
+    settled(page)
+    area = page.locator("#map .nsewdrag")
+    area.drag_to(area, source_position={"x": 40, "y": 40}, target_position={"x": 140, "y": 140}, force=True)
+    page.wait_for_function("!document.querySelector('#map .plot').layout.xaxis.autorange")
+    search(page, "cdx2")
+    assert span() < 0.5
+    page.select_option("#plane", index=0)
+    settled(page)
+    assert span() > 1
+
+
+def test_many_groups_with_long_names_colour_a_plot_and_leave_it_its_room(visit, ordered, tmp_path):
+    adata = ordered("cells", n=160)
+    adata.obs["type"] = [f"$cell$ of the long-named type {number % 80}" for number in range(160)]
+    adata.obs["site"] = [f"{number % 4}: the anterior endoderm" for number in range(160)]
+    page = visit(write(adata, tmp_path / "report.html"), **PHONE)
+    for colour, n_traces in ("type", 80), ("site", 4), ("truth", 2):
+        page.select_option("#colour", label=colour)
+        settled(page)
+        area = page.locator("#map .nsewdrag").bounding_box()
+        assert len(traces(page, "map")) == n_traces and area["width"] > 230 and area["height"] > 290
+
+
+@pytest.mark.parametrize("width", [780, 980, 1100])
+def test_the_index_breaks_no_word_and_cuts_no_column(visit, scored, tmp_path, width):
+    write_index([{"name": "embryo", "report": "report.html", "metrics": scored}], tmp_path / "index.html")
+    page = visit(tmp_path / "index.html", viewport={"width": width, "height": 800})
+    heights = page.evaluate("""[...document.querySelectorAll("td")].map((cell) => {
+        const text = new Range();
+        text.selectNodeContents(cell);
+        return text.getBoundingClientRect().height;
+    })""")
+    assert max(heights) < 25 and out_of_sight(page) == []
 
 
 def test_the_page_speaks_of_cells_and_genes(page):
@@ -252,7 +302,8 @@ def test_on_a_phone_every_column_is_in_sight_and_a_tap_chooses(visit, folder, ce
     page.get_by_text("embryo").tap()
     page.wait_for_selector("body[data-ready]")
     assert out_of_sight(page) == []
-    assert page.locator("#trends [data-label='q-value']").count() == 3
+    assert page.locator("#trends [data-label='q-value']").all_inner_texts() == ["1.0e-8", "1.0e-8", "0.50"]
+    assert page.locator("#command").text_content() == shlex.join(COMMAND)
 
     dot = page.locator("#map .point").nth(20)
     dot.scroll_into_view_if_needed()
@@ -311,7 +362,7 @@ def test_doubtful_orders_cycles_and_spectra(
     visit, ordered, with_trends, tmp_path, kind, topology, verdict, phrase
 ):
     adata = ordered(kind, topology=topology)
-    adata.uns["gmn"]["verdict"] = verdict
+    adata.uns["gmn"]["verdict"], adata.uns["gmn"]["transform"]["values"] = verdict, kind
     page = visit(write(with_trends(adata, list(adata.var_names[:2])), tmp_path / "report.html"))
     assert verdict_sentence(verdict) in page.inner_text(f".verdict.{verdict}")
     assert phrase in page.inner_text("main")
@@ -319,6 +370,11 @@ def test_doubtful_orders_cycles_and_spectra(
     if kind == "catalog":
         assert page.locator("#map .ytitle").text_content() == "Gmag (mag)"
         assert np.diff(page.evaluate("document.querySelector('#map .plot').layout.yaxis.range")) < 0
+        for column, sign in ("Gmag", -1), ("colour", 1):
+            search(page, column)
+            bottom, top = page.evaluate("document.querySelector('#course .plot').layout.yaxis.range")
+            assert np.sign(top - bottom) == sign
+        assert "where the light is faintest" in page.inner_text("#changes + p")
     else:
         assert "Phase (turns)" in details(page)
         colours = traces(page, "map")[-1]["marker"]["colorscale"]

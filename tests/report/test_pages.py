@@ -7,6 +7,7 @@ import subprocess
 import anndata
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 
 from gmnbio.report import provenance, verdict_sentence, write_index, write_report
@@ -45,6 +46,35 @@ def test_the_page_is_the_same_from_disk_and_under_any_plot_settings(ordered, wit
     with matplotlib.rc_context({"lines.linewidth": 9, "axes.grid": True}):
         stored = anndata.read_h5ad(tmp_path / "ordered.h5ad", backed="r")
         assert write(stored, tmp_path / "second.html", json.loads(json.dumps(scored))) == page
+
+
+@pytest.mark.parametrize(
+    ("given", "ending"),
+    [
+        ({}, "."),
+        ({"root": "min:truth"}, ", except to set the root."),
+        ({"root": "s1", "batch_key": "truth"}, ", except to set the batch."),
+    ],
+)
+def test_the_page_says_if_the_truth_reached_the_fit(ordered, scored, tmp_path, given, ending):
+    adata = ordered()
+    adata.uns["gmn"]["params"] |= given
+    assert f"never saw for these stars{ending}" in words(write(adata, tmp_path / "report.html", scored))
+
+
+def test_heatmaps_stand_in_the_order_of_lineages_and_those_left_out_are_named(
+    ordered, with_trends, scored, tmp_path
+):
+    adata = with_trends(ordered(), ["colour"])
+    strongest_first, trends = list("415263"), adata.uns["gmn_trends"]
+    adata.obsm["gmn_branch_probabilities"] = pd.DataFrame(1 / 6, adata.obs_names, sorted(strongest_first))
+    trends["table"] = pd.concat(
+        [trends["table"].assign(branch=name) for name in strongest_first], ignore_index=True
+    )
+    trends["curves"] = trends["curves"].repeat(6, 0)
+    text = words(write(adata, tmp_path / "report.html", scored))
+    assert re.findall(r"change most in lineage (\d)", text) == list("1245")
+    assert "also has those of 3, 6." in text and "1 of 1 columns changes" in text
 
 
 @pytest.mark.parametrize("seed", range(20))

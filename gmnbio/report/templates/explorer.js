@@ -1,5 +1,8 @@
 // The explorer: a map of the samples, a variable along the order, the search box and the tables.
 
+// More rows of groups than this have no room for their names, which pointing at a dot still shows.
+const MOST_NAMED_ROWS = 30;
+
 async function unpackFeatures(packed) {
   const names = await Promise.all(packed.names.map(unpackArray));
   const blocks = packed.values.map((block) => ({ ...block, row: unpackLevels(block) }));
@@ -13,6 +16,7 @@ async function unpackFeatures(packed) {
       name: names[0][number],
       role: "feature",
       unit: packed.units[number] ?? packed.unit,
+      inverted: packed.magnitudes.includes(number),
       length: block.length,
       at: (row) => (values[row] === null || row >= block.length ? null : +values[row].toPrecision(block.digits)),
       scale: { colorscale: FEATURE_COLOURS },
@@ -47,7 +51,9 @@ async function showExplorer(data) {
     const [x, y] = [place(dots, "x").at, place(dots, "y").at];
     const traces = (colour.groups ? groupTraces : scaleTraces)(rowsOf(colour), x, y, names, colour, 0.85);
     const bare = plane.scaled ? {} : { showticklabels: false, ticks: "" };
-    const [xaxis, yaxis] = plane.axes.map((name, i) => axis(name, { ...bare, autorange: plane.inverted[i] ? "reversed" : true }));
+    // A zoom lasts until the embedding changes.
+    const view = (i) => ({ ...bare, uirevision: plane.name, autorange: plane.inverted[i] ? "reversed" : true });
+    const [xaxis, yaxis] = plane.axes.map((name, i) => axis(name, view(i)));
     const caption = `The ${nouns.samples}, coloured by ${colour.name}.${part(colour)}`;
     return map.draw(traces, { title: heading(colour), xaxis, yaxis }, caption);
   }
@@ -59,7 +65,7 @@ async function showExplorer(data) {
     const rows = rowsOf(followed);
     const forks = data.lineageColours.length > 1;
     const traces = groups || forks
-      ? groupTraces(rows, time.at, y, names, groups ? followed : lineage, curves ? 0.35 : 0.7)
+      ? groupTraces(rows, time.at, y, names, groups ? followed : lineage, curves ? 0.5 : 0.7)
       : [dotTrace(rows, time.at, y, names, { color: ACCENT, opacity: curves ? 0.35 : 0.7 })];
     curves?.forEach((curve, i) => {
       const line = { color: forks ? data.lineageColours[i] : INK, width: 3, shape: "spline" };
@@ -67,11 +73,15 @@ async function showExplorer(data) {
       traces.push({ x: curve.x, y: curve.y, mode: "lines", line, hoverinfo: "skip", ...legend });
     });
     for (const trace of traces) trace.showlegend &&= !groups && !(curves && trace.mode === "markers");
-    const labels = groups && { tickvals: groups.map((_, i) => i + 1), ticktext: groups.map((group) => plain(group, 18)) };
+    const named = groups?.length > MOST_NAMED_ROWS ? [] : groups;
+    const scale = named
+      ? { tickvals: named.map((_, i) => i + 1), ticktext: named.map((group) => plain(group, 18)) }
+      : { autorange: followed.inverted ? "reversed" : true };
     const layout = {
       title: heading(followed),
+      legendTitle: lineage.name,
       xaxis: axis(time.name, { range: [-0.02, 1.02] }),
-      yaxis: axis(groups ? "" : (followed.unit ?? name), labels),
+      yaxis: axis(groups ? "" : (followed.unit ?? name), scale),
     };
     const lines = curves ? `, with its smooth curve${forks ? " in each lineage" : ""}` : "";
     const lacking = followed.role === "feature" && !curves && data.features.curves ? " It changes too little for this page to keep its curve." : "";
@@ -182,12 +192,9 @@ async function showExplorer(data) {
   for (const [id, packed] of Object.entries(data.tables)) {
     const table = await unpackTable(packed);
     // A feature is stored as its number, counted from 1.
-    const numbers = table.columns[0].role === "feature" && table.columns[0].values;
-    if (numbers) {
-      const values = Array.from(numbers, (number) => features.names[0][number - 1]);
-      Object.assign(table.columns[0], { values, role: "id", digits: null, at: (row) => values[row] });
-    }
-    const pick = numbers && revealing((row) => pickFeature(numbers[row] - 1));
-    showTable(byId(id), table, { pick });
+    const numbers = table.columns[0].values;
+    const values = Array.from(numbers, (number) => features.names[0][number - 1]);
+    Object.assign(table.columns[0], { values, role: "id", digits: null, at: (row) => values[row] });
+    showTable(byId(id), table, { pick: revealing((row) => pickFeature(numbers[row] - 1)) });
   }
 }

@@ -5,12 +5,14 @@ const FEATURE_COLOURS = [[0, "#d9dee3"], [0.35, "#f4a259"], [0.7, "#c8403a"], [1
 const [LEAST_WIDTH, PLOT_HEIGHT] = [240, 400];
 // Half the width of an A4 page's text.
 const PRINTED_WIDTH = 335;
+// A legend's entry in pixels, and the rows after which it scrolls.
+const [KEY_WIDTH, LETTER_WIDTH, ROW_HEIGHT, MOST_LEGEND_ROWS] = [45, 7, 19, 18];
 const byTouch = matchMedia("(pointer: coarse)").matches;
 
-// Plotly reads some HTML in every label.
+// Plotly reads some HTML in every label, and TeX between dollar signs.
 function plain(text, most = 48) {
   const cut = text.length > most ? `${text.slice(0, most - 1)}\u2026` : text;
-  return cut.replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+  return cut.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
 function axis(name, more) {
@@ -38,6 +40,8 @@ function groupTraces(rows, x, y, names, { groups, colours, values }, opacity) {
   return [null, ...groups].flatMap((group, code) => {
     const own = rows.filter((row) => values[row] === code);
     const legend = { name: plain(group ?? "none", 24), legendgroup: `group ${group}`, showlegend: groups.length > 1 };
+    // With many groups the colours repeat.
+    legend.hovertemplate = `%{text}<br>${plain(group ?? "none")}<extra></extra>`;
     return own.length ? [dotTrace(own, x, y, names, { color: colours[code - 1] ?? FAINT, opacity }, legend)] : [];
   });
 }
@@ -52,34 +56,51 @@ function scaleTraces(rows, x, y, names, variable) {
   return [dotTrace(unknown, x, y, names, { color: FAINT, symbol: "circle-open" }), dotTrace(known, x, y, names, marker)];
 }
 
+// A legend stands beside the plot if it takes a quarter of the width at most, and else adds rows below it.
+function legendLayout(traces, title, width) {
+  const letters = traces.filter((trace) => trace.showlegend).map(({ name }) => name.replace(/&#\d+;/g, " ").length);
+  const entry = KEY_WIDTH + LETTER_WIDTH * Math.max(0, ...letters);
+  const legend = { itemsizing: "constant", traceorder: "normal", title: { text: title ?? "", side: "top" } };
+  if (entry <= width / 4 && letters.length <= MOST_LEGEND_ROWS) {
+    return { height: PLOT_HEIGHT, showlegend: letters.length > 0, legend };
+  }
+  const rows = Math.ceil(letters.length / Math.max(1, Math.floor((0.85 * width) / entry))) + (title ? 2 : 1);
+  const maxheight = ROW_HEIGHT * Math.min(rows, MOST_LEGEND_ROWS);
+  // Placed by the axes: Plotly never gives back the room of a legend that was placed by its container.
+  const below = { orientation: "h", x: 0, y: -0.14, yanchor: "top", maxheight };
+  return { height: PLOT_HEIGHT + maxheight, showlegend: true, legend: { ...legend, ...below } };
+}
+
 function showPlot(figure, onPick) {
   const holder = figure.querySelector(".plot");
   const config = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
-  const fit = () => {
+  const fit = (traces, legendTitle) => {
     const width = Math.max(figure.clientWidth, LEAST_WIDTH);
     holder.style.setProperty("--printed", PRINTED_WIDTH / width);
-    return { width, height: PLOT_HEIGHT };
+    return { width, ...legendLayout(traces, legendTitle, width) };
   };
-  offerFigure(figure, () => Plotly.toImage(holder, { format: "svg", width: null, height: null }));
+  // Without the ring, which means nothing away from the page.
+  offerFigure(figure, () => {
+    const { data, layout } = holder;
+    return Plotly.toImage({ data, layout: { ...layout, shapes: [] } }, { format: "svg", width: layout.width, height: layout.height });
+  });
   addEventListener("resize", () => {
     if (holder.layout && !matchMedia("print").matches && holder.layout.width !== figure.clientWidth) {
-      Plotly.relayout(holder, fit());
+      Plotly.relayout(holder, fit(holder.data, holder.layout.legend.title.text));
     }
   });
   return {
-    async draw(traces, layout, caption) {
+    async draw(traces, { legendTitle, ...layout }, caption) {
       const isNew = !holder.layout;
       figure.querySelector("figcaption span").textContent = holder.ariaLabel = caption;
       await Plotly.react(holder, traces, {
-        ...fit(),
+        ...fit(traces, legendTitle),
         font: { family: "system-ui, sans-serif", size: 12, color: INK },
         margin: { l: 30, r: 10, t: 28, b: 36 },
         hovermode: "closest",
         hoverlabel: { bgcolor: INK, font: { color: "white" } },
         // A finger that starts on a plot must still scroll the page.
         dragmode: byTouch ? false : "zoom",
-        showlegend: traces.some((trace) => trace.showlegend),
-        legend: { itemsizing: "constant", tracegroupgap: 0 },
         ...layout,
         title: { text: plain(layout.title), x: 0, xref: "paper", font: { size: 14 } },
       }, config);

@@ -4,7 +4,7 @@ const PAGE_ROWS = 10;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 
 // `pick(row)` answers a press on a row's first cell. Returns a function that shows one more column.
-function showTable(holder, table, { pick, sortBy } = {}) {
+function showTable(holder, table, { pick, sortBy }) {
   const columns = table.columns.filter((column) => column.role !== "place");
   const name = holder.dataset.name;
   let [order, rows, first, sorted, falling, extra] = [range(table.length), null, 0, null, false, null];
@@ -41,7 +41,7 @@ function showTable(holder, table, { pick, sortBy } = {}) {
     };
     const cell = (row) => (column, place) => {
       const text = written(column.at(row), column);
-      const element = make("td", align(column), pick && !place ? button(text, () => pick(row)) : text);
+      const element = make("td", align(column), place ? text : button(text, () => pick(row)));
       element.dataset.label = heading(column);
       return element;
     };
