@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gmnbio.io.annotations import failed_cuts
-    from gmnbio.io.files import atomic
     from gmnbio.io.models import read_model, write_model
+    from gmnbio.io.partial import atomic
     from gmnbio.io.reading import read
-    from gmnbio.io.results import ENDINGS, write, write_table
+    from gmnbio.io.results import ENDINGS, write
     from gmnbio.io.tables.text import read_table
+    from gmnbio.io.tables.writing import write_table
 
 __all__ = [
     "ENDINGS",
@@ -26,11 +27,12 @@ __all__ = [
 # Imported on first use, as each of the workflow's jobs reads the sheet and needs no anndata for that.
 _HOMES = {
     "failed_cuts": "annotations",
-    "atomic": "files",
+    "atomic": "partial",
     "read": "reading",
     "read_table": "tables.text",
+    "write_table": "tables.writing",
     **dict.fromkeys(["read_model", "write_model"], "models"),
-    **dict.fromkeys(["ENDINGS", "write", "write_table"], "results"),
+    **dict.fromkeys(["ENDINGS", "write"], "results"),
 }
 
 

@@ -13,6 +13,7 @@ from gmnbio.io import names
 from gmnbio.io.expressions import evaluate
 from gmnbio.lookup import Finder, feature_names, gene_expression, select_features
 from gmnbio.ordered import excluded
+from gmnbio.settings import kinds
 
 
 def column(adata: AnnData, spelling: str, setting: str) -> pd.Series:
@@ -86,9 +87,9 @@ def failed_cuts(adata: AnnData, cuts: Sequence[str]) -> tuple[np.ndarray, list[s
     >>> bool(stars.to_df()["mass"][~failed].min() > 0.5)
     True
     """
-    notes = []
+    cuts, notes = kinds.listed(cuts), []
     failed = excluded(adata)
-    for cut in [cuts] if isinstance(cuts, str) else cuts:
+    for cut in cuts:
         passed = evaluate(cut, lambda name: column(adata, name, "`cuts`"), adata.n_obs)
         if passed.dtype.kind not in "bf" or not pd.Series(passed, dtype=float).dropna().isin([0, 1]).all():
             raise InputError(

@@ -1,8 +1,9 @@
 """Which reader a path goes to."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -80,18 +81,19 @@ def _load_folder(folder: Path, options: Options) -> AnnData:
     return read_folder(folder, files, options.image_size)
 
 
-def check_options(path: Path, given: Collection[str], loaded: AnnData | Table) -> None:
+def check_options(path: Path, given: Mapping[str, Any], loaded: AnnData | Table) -> None:
     """Refuse the settings among `given` that the reader of `path` had no use for."""
-    kind = "" if isinstance(loaded, Table) else loaded.uns["gmn_input"]["kind"]
-    ending = format_of(path)
-    is_store = ending in (".h5ad", ".zarr", ".loom") or kind == "cells"
-    is_text = ending not in _BINARY if not kind else kind == "spectra" and path.is_dir()
+    is_table, ending = isinstance(loaded, Table), format_of(path)
     stored = {} if isinstance(loaded, Table) else loaded.uns["gmn_input"]
+    kind = stored.get("kind")
+    is_store = ending in (".h5ad", ".zarr", ".loom") or kind == "cells"
+    is_text = ending not in _BINARY if is_table else kind == "spectra" and path.is_dir()
+    can_turn = kind != "images" and not (is_store or path.is_dir())
     needs = {
-        **dict.fromkeys(["derived", "errors"], (not kind, "the columns of a table")),
+        **dict.fromkeys(["derived", "errors"], (is_table, "the columns of a table")),
         **dict.fromkeys(["decimal", "encoding"], (is_text or "metadata" in given, "a text table")),
-        "recipe": (not kind or "recipe" in stored, "the columns of a table"),
-        "samples": (kind != "images" and not (is_store or path.is_dir()), "a table or a matrix"),
+        "recipe": (is_table or "recipe" in stored, "the columns of a table"),
+        "samples": (can_turn or given.get("samples") == "rows", "a table or a matrix"),
         "image_size": (kind == "images" and not is_store, "a folder, stack or video of images"),
         "key": (ending in _WITH_PARTS or (path.is_dir() and kind != "images"), "a file of several parts"),
     }

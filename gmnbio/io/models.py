@@ -7,8 +7,9 @@ import h5py
 from anndata.io import read_elem, write_elem
 
 from gmnbio.errors import InputError
-from gmnbio.io.files import StrPath, atomic, reading
+from gmnbio.io.files import StrPath, reading
 from gmnbio.io.h5 import writable
+from gmnbio.io.partial import atomic
 from gmnbio.migration import check_version, upgraded
 
 

@@ -13,7 +13,7 @@ from gmnbio import settings
 from gmnbio.errors import InputError
 from gmnbio.io import formats, limits
 from gmnbio.io.annotations import ensure_annotations, failed_cuts, mark_features
-from gmnbio.io.catalogs.astronomy import mark_angles
+from gmnbio.io.catalogs.angles import mark_angles
 from gmnbio.io.files import StrPath, reading, storable_text
 from gmnbio.io.images.pixels import WORKING_SIZE
 from gmnbio.io.metadata import id_columns, join_metadata
@@ -99,8 +99,8 @@ def read(
     asked = settings.record(settings.given(dict(locals()), settings.of("read")))  # Refuses invalid values.
     path = Path(path).expanduser()
     options = Options(
-        features=_as_list(features),
-        annotations=_as_list(annotations),
+        features=settings.kinds.listed(features),
+        annotations=settings.kinds.listed(annotations),
         id_column=id_column,
         samples=asked.get("samples", "auto"),
         key=asked.get("key"),
@@ -142,8 +142,7 @@ def read(
 
 def _load(path: Path, options: Options, metadata: pd.DataFrame | None, asked: Mapping[str, Any]) -> AnnData:
     adata = formats.load(path, options)
-    # That the samples are rows holds of every format.
-    formats.check_options(path, asked.keys() - ({"samples"} if options.samples == "rows" else set()), adata)
+    formats.check_options(path, asked, adata)
     if isinstance(adata, Table):
         candidates = {} if metadata is None else id_columns(metadata)
         adata = from_table(path, adata, options, [id_ for ids in candidates.values() for id_ in ids])
@@ -153,9 +152,3 @@ def _load(path: Path, options: Options, metadata: pd.DataFrame | None, asked: Ma
         raise InputError(f"{path} is empty: it has {adata.n_obs} samples and {adata.n_vars} features.")
     limits.check_shape(path, *adata.shape)
     return adata
-
-
-def _as_list(values: Sequence[str] | None) -> list[str]:
-    if values is None:
-        return []
-    return [values] if isinstance(values, str) else list(values)

@@ -10,6 +10,8 @@ Schema = Mapping[str, Any]
 
 def listed(value: Any) -> list[str]:
     """A value as the texts of a repeated option; a mapping's as ``NAME=VALUE``."""
+    if value is None:
+        return []
     if isinstance(value, Mapping):
         return [f"{name}={entry}" for name, entry in value.items()]
     if isinstance(value, str) or not isinstance(value, Iterable):

@@ -282,7 +282,7 @@ def test_fits_takes_what_it_can_of_many_columns_and_long_names(tmp_path):
 
 @pytest.mark.parametrize("ending", [".tsv", ".csv"])
 def test_a_matrix_is_written_exactly_beside_any_text(tmp_path, monkeypatch, ending):
-    monkeypatch.setattr("gmnbio.io.results._SPELT_VALUES", 25)
+    monkeypatch.setattr("gmnbio.io.tables.writing._SPELT_VALUES", 25)
     rng = np.random.default_rng(0)
     matrix = (rng.normal(size=(6, 9)) * 10.0 ** rng.integers(-20, 20, (6, 9))).astype(np.float32)
     matrix[0, -1], matrix[1, 0] = np.nan, np.inf

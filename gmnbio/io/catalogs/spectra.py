@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from gmnbio.errors import InputError
 from gmnbio.io import names
-from gmnbio.io.catalogs.astronomy import unit_factor
+from gmnbio.io.catalogs.units import unit_factor
 from gmnbio.io.kinds import described
 from gmnbio.lookup import Finder
 from gmnbio.missing import without_placeholders

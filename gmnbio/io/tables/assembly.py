@@ -9,7 +9,8 @@ from anndata import AnnData
 
 from gmnbio.errors import InputError, listed
 from gmnbio.io import names
-from gmnbio.io.catalogs.astronomy import CMD_FEATURES, add_colour_and_magnitude, error_in_unit_of
+from gmnbio.io.catalogs.gaia import CMD_FEATURES, add_colour_and_magnitude
+from gmnbio.io.catalogs.units import error_in_unit_of
 from gmnbio.io.expressions import evaluate
 from gmnbio.io.kinds import described, kind_of
 from gmnbio.io.options import Options

@@ -1,55 +1,18 @@
-"""Declared units, the colour-magnitude recipe, and angles that wrap."""
-
-import re
-from collections.abc import Mapping
+"""The recipe ``cmd``: colour and absolute magnitude from Gaia's columns."""
 
 import numpy as np
-import pandas as pd
-from anndata import AnnData
 
-from gmnbio.errors import InputError, listed
+from gmnbio.errors import InputError
 from gmnbio.io import names
+from gmnbio.io.catalogs.units import error_in_unit_of, unit_factor
 from gmnbio.io.tables.columns import find_errors
 from gmnbio.io.tables.table import Table, floats
-from gmnbio.lookup import Finder, find_feature
+from gmnbio.lookup import Finder
 
 CMD_FEATURES = ["bp_rp", "M_G"]
 # Past an error of 20%, the inverse of a parallax is a badly biased distance.
 MIN_PARALLAX_OVER_ERROR = 5
 _MAG_PER_FRACTION = 2.5 / np.log(10)
-_UCD_LONGITUDE = re.compile(r"pos\.(eq\.ra|(galactic|ecliptic|supergalactic)\.lon)(;meta.*)?")
-_SPELLINGS = {
-    "h": "hourangle",
-    **dict.fromkeys(["a", "aa", "\xe5", "ang", "angstrom"], "Angstrom"),
-    "\xb5m": "um",
-}
-
-
-def unit_factor(declared: str | None, wanted: str | None) -> float | None:
-    """What takes values from one unit to another: None if either is unknown, NaN if they are unlike."""
-    if not declared or not wanted or declared == wanted:
-        return 1.0
-    from astropy import units
-
-    def parse(text: str) -> units.UnitBase:
-        plain = re.sub(r"^[A-Z]\w+\[(.*)\]$", r"\1", text.strip("'"))  # The Gaia archive wrote Angle[mas].
-        plain = re.sub(r"(?i)(?<=angstrom)s$|(?<=micron)s$|(?<=degree)s$|(?<=arcsec)(ond)?s?$", "", plain)
-        return units.Unit(_SPELLINGS.get(plain.lower(), plain))
-
-    try:
-        return float(parse(declared).to(parse(wanted)))
-    except units.UnitsError:
-        return np.nan
-    except (ValueError, TypeError):
-        return None
-
-
-def error_in_unit_of(table: Table, error: str, name: str, values: np.ndarray) -> np.ndarray:
-    """The column `error` in the unit of `name`, whose `values` are given; NaN if it cannot be."""
-    unit = table.units.get(error)
-    if unit in ("%", "percent") and unit != table.units.get(name):
-        return floats(table, error) / 100 * np.abs(values)
-    return floats(table, error) * (unit_factor(unit, table.units.get(name)) or 1)
 
 
 def add_colour_and_magnitude(table: Table) -> np.ndarray:
@@ -115,23 +78,3 @@ def add_colour_and_magnitude(table: Table) -> np.ndarray:
             "by colour."
         )
     return np.isnan(colour + absolute)
-
-
-def mark_angles(adata: AnnData, angles: Mapping[str, float], notes: list[str]) -> None:
-    """Set ``var["period"]`` for `angles` and, in a catalog, for longitudes. A period of 0 undoes one."""
-    periods: dict[str, float] = {}
-    if adata.uns["gmn_input"]["kind"] == "catalog" and "period" not in adata.var:
-        units, ucds = (adata.var.get(key, pd.Series()) for key in ("unit", "ucd"))
-        galactic = {"l", "b"} <= {*adata.var_names, *adata.obs}
-        for name in adata.var_names:
-            is_named = names.LONGITUDE.fullmatch(name) or (name == "l" and galactic)
-            if is_named or _UCD_LONGITUDE.fullmatch(ucds.get(name, "")):
-                unit = units.get(name) or ("rad" if name.endswith("rad") else "deg")
-                periods[name] = np.nan_to_num(360 * (unit_factor("deg", unit) or 1))
-    for name, period in angles.items():
-        if not isinstance(period, int | float) or not 0 <= period < np.inf:
-            raise InputError(f"`angles` gives {name!r} the period {period!r}; give a number such as 360.")
-        periods[adata.var_names[find_feature(adata.var, name, "`angles`, among the features")]] = period
-    if wrapping := {name: float(period) for name, period in periods.items() if period}:
-        adata.var["period"] = pd.Series(wrapping)
-        notes.append(f"Angles that wrap: {listed([f'{n} at {p:g}' for n, p in wrapping.items()])}.")
