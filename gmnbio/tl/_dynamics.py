@@ -18,7 +18,7 @@ from gmnbio.tl._roots import Root, root_rows
 logger = logging.getLogger("gmnbio")
 
 
-def write_dynamics(adata: AnnData, key: str = "gmn") -> None:
+def write_dynamics(adata: AnnData, key: str) -> None:
     """Write the stored model's velocity and real time, and remove those of an earlier model."""
     result = Ordered(adata, key)
     forecaster = GMN.from_state(result.info["model"], "cpu").forecaster_
@@ -83,7 +83,7 @@ class Chain:
 
 def named(result: Ordered, start: Root) -> np.ndarray:
     """The placed rows that `start` names."""
-    rows = root_rows(result.adata, start, result.info["transform"])
+    rows = root_rows(result.adata, start, result.info["transform"], "start")
     if rows is None or not len(rows := np.intersect1d(rows, result.placed)):
         raise InputError(f"The start {start!r} names no sample that has a time; choose another.")
     return rows

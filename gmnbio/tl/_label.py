@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from anndata import AnnData
 
-from gmnbio import fewshot
+from gmnbio import fewshot, settings
 from gmnbio.chain import resolve_device
 from gmnbio.chain.checks import one_of
 from gmnbio.chain.training import load_weights, weights_of
@@ -21,7 +21,7 @@ from gmnbio.tl._views import choose_view, rows_of, spread_of
 
 logger = logging.getLogger("gmnbio")
 
-METHODS = ("gmn", "siamese", "matching", "cosine")
+METHODS = settings.SETTINGS["label_method"].kind.schema["enum"]
 NO_LABEL = ("", "nan", "na", "n/a", "unknown", "unlabelled", "unlabeled")
 # Every pair of fitted samples is scored, so their number is bounded; the others are classified all the same.
 MAX_CLASSES, MAX_EXAMPLES, MAX_UNLABELLED = 1000, 2000, 3000

@@ -12,7 +12,7 @@ from scipy.special import entr
 from gmnbio.chain import GMN, Placement
 from gmnbio.errors import InputError
 from gmnbio.pp.source import column
-from gmnbio.tl._roots import Root, root_rows
+from gmnbio.tl._roots import Root, among, root_rows
 
 Terminal = str | int | Collection[Root]
 
@@ -30,13 +30,8 @@ def terminal_rows(
     states = [terminal] if isinstance(terminal, str) or not isinstance(terminal, Collection) else terminal
     found = []
     for state in chain.from_iterable(_apart(state, adata.obs_names) for state in states):
-        try:
-            named = np.asarray(root_rows(adata, state, origin))
-        except InputError as error:
-            raise InputError(str(error).replace("root", "terminal state")) from None
-        if not rows[named].any():
-            raise InputError(f"The terminal state {state!r} has no usable values or fails the cuts.")
-        found.append((np.cumsum(rows) - 1)[named[rows[named]]])
+        named = root_rows(adata, state, origin, "terminal state")
+        found.append(np.asarray(among(named, rows, f"terminal state {state!r}")))
     if len({tuple(state) for state in found}) < len(found):
         raise InputError("Two of the terminal states name the same samples; give each once.")
     return found

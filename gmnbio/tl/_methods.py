@@ -38,7 +38,7 @@ class Task:
         return GMN(method, **settings.keywords(self.chosen, ["topology", "train_steps", "seed", "device"]))
 
 
-class Chain:
+class Engine:
     """The engine's own methods."""
 
     def fit(self, task: Task) -> GMN:
@@ -54,7 +54,7 @@ class Chain:
         return fitted.reorder(task.features, task.root, **task.further)
 
 
-class Pointer(Chain):
+class Pointer(Engine):
     """An order learned from series in known order. A root can only say at which of its ends to start."""
 
     def fit(self, task: Task) -> GMN:
@@ -81,4 +81,4 @@ class Pointer(Chain):
         return task.model("nearest").adopt(task.features, time)
 
 
-METHODS = dict.fromkeys(settings.METHODS, Chain()) | {"pointer": Pointer()}
+METHODS = dict.fromkeys(settings.METHODS, Engine()) | {"pointer": Pointer()}

@@ -32,7 +32,7 @@ FLAGS = {
 }
 
 
-def stored_fit(fitted: Fitted, key: str = "gmn") -> dict[str, Any]:
+def stored_fit(fitted: Fitted, key: str) -> dict[str, Any]:
     """What `pseudotime` left in ``uns``, from an AnnData, that dictionary or a file."""
     if isinstance(fitted, str | Path):
         fitted = read_model(fitted, key)

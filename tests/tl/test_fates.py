@@ -79,6 +79,10 @@ def test_end_states_can_be_ids_or_groups():
     assert adata.obs["gmn_branch"][latest[["gut", "muscle", "neuron/glia"]]].tolist() == ["1", "2", "3"]
     with pytest.raises(gb.InputError, match="terminal state 'c999'"):
         gb.tl.pseudotime(adata, terminal="c999")
+    with pytest.raises(gb.InputError, match="type=root cap for a terminal state"):
+        gb.tl.pseudotime(adata, terminal="type=root cap")
+    with pytest.raises(gb.InputError, match="The start 'c999'"):
+        gb.tl.propagate(adata, "c999", method="nearest")
 
 
 def test_the_ends_are_listed_with_their_markers_without_a_root():
