@@ -39,7 +39,7 @@ class Classifier(nn.Module):
         self.embedding.fit(samples, members, steps, torch.Generator().manual_seed(self.seed))
         return self.fit_heads(samples, members, min(steps or STEPS, STEPS))
 
-    def fit_heads(self, samples: Tensor, members: Tensor, steps: int = STEPS) -> "Classifier":
+    def fit_heads(self, samples: Tensor, members: Tensor, steps: int) -> "Classifier":
         """The second stage, in which the embedding stays as it is."""
         generator = torch.Generator().manual_seed(self.seed)
         points, members = self.embedding.practice(samples, members, generator)

@@ -1,6 +1,6 @@
 """What all figures share: axes, saving and showing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from gmnbio.errors import InputError
 from gmnbio.io import atomic
@@ -46,3 +47,12 @@ def canvas(
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colour: Any) -> Any:
     """Scatter with a dot size that suits the number of samples."""
     return ax.scatter(x, y, s=np.clip(9000 / len(x), 2.5, 30), linewidths=0, rasterized=True, **colour)
+
+
+def shaded_dots(ax: Axes, points: np.ndarray, name: str, **colour: Any) -> None:
+    """Dots on a scale of colours, with its bar beside them."""
+    ax.figure.colorbar(dots(ax, *points.T, **colour), ax=ax, label=name, shrink=0.8, aspect=28)
+
+
+def legend_dots(colours: Iterable[str], size: float | None = None) -> list[Line2D]:
+    return [Line2D([], [], marker="o", markersize=size, linestyle="", color=colour) for colour in colours]

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 from gmnbio.errors import InputError
 from gmnbio.ordered import Ordered
-from gmnbio.pl._canvas import Save, canvas, dots
+from gmnbio.pl._canvas import Save, canvas, shaded_dots
 from gmnbio.pl.planes import plane_of
 from gmnbio.pl.style import INK, dotted_rows, time_colours, time_label
 
@@ -61,8 +61,7 @@ def flow(
     own = plane.embedding == f"X_{key}" and len(plane.columns) == 2
     arrows = velocity[:, plane.columns] if own else _carried_over(features, velocity, points)
     with canvas(ax, show, save) as ax:
-        drawn = dots(ax, *points.T, c=result.time[rows], alpha=0.55, **time_colours(result))
-        ax.figure.colorbar(drawn, ax=ax, label=time_label(result), shrink=0.8, aspect=28)
+        shaded_dots(ax, points, time_label(result), c=result.time[rows], alpha=0.55, **time_colours(result))
         limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
         x, y, across, up = _field(points, arrows)
         ax.streamplot(x, y, across, up, color=INK, linewidth=0.7, density=1.6, arrowsize=0.8, minlength=0.06)

@@ -8,11 +8,10 @@ from anndata import AnnData
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.lines import Line2D
 
 from gmnbio.errors import InputError, listed
 from gmnbio.ordered import Ordered
-from gmnbio.pl._canvas import Save, canvas, dots
+from gmnbio.pl._canvas import Save, canvas, dots, legend_dots, shaded_dots
 from gmnbio.pl.planes import plane_of
 from gmnbio.pl.style import FAINT, INK, dotted_rows, group_colours, label, lineage_colours, nouns, time_label
 from gmnbio.pp.source import column
@@ -132,8 +131,9 @@ def fates(
         else:
             own = chances[str(lineage)].to_numpy()[rows]
             turn = np.argsort(own, kind="stable")
-            drawn = dots(ax, *points[turn].T, c=own[turn], cmap="viridis", vmin=0, vmax=1)
-            ax.figure.colorbar(drawn, ax=ax, label=f"chance of {label(lineage)}", shrink=0.8, aspect=28)
+            shaded_dots(
+                ax, points[turn], f"chance of {label(lineage)}", c=own[turn], cmap="viridis", vmin=0, vmax=1
+            )
         plane.set_axes(ax)
     return ax
 
@@ -195,15 +195,16 @@ def _coloured(
     palette = np.array([*(known[str(name)] for name in groups.categories), FAINT])
     dots(ax, x, y, c=palette[groups.codes], alpha=0.6)
     if colours is None and len(groups.categories) <= MOST_NAMED:
-        marks = [Line2D([], [], marker="o", markersize=4, linestyle="", color=one) for one in palette[:-1]]
-        above: dict[str, Any] = {
-            "loc": "lower left",
-            "bbox_to_anchor": (0, 1),
-            "ncols": 4,
-            "columnspacing": 0.8,
-        }
+        names = [label(name, 18) for name in groups.categories]
         ax.legend(
-            marks, [label(name, 18) for name in groups.categories], fontsize=7, handletextpad=0, **above
+            legend_dots(palette[:-1], 4),
+            names,
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=4,
+            columnspacing=0.8,
+            fontsize=7,
+            handletextpad=0,
         )
 
 

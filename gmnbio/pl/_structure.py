@@ -7,10 +7,9 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib import patheffects
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from gmnbio.ordered import Ordered
-from gmnbio.pl._canvas import Save, canvas, dots
+from gmnbio.pl._canvas import Save, canvas, dots, legend_dots, shaded_dots
 from gmnbio.pl.planes import plane_of
 from gmnbio.pl.style import FAINT, INK, dotted_rows, label, lineage_colours, time_colours, time_label
 
@@ -57,8 +56,7 @@ def order(
     plane = plane_of(result, rows, basis)
     points = plane.points(result, rows)
     with canvas(ax, show, save) as ax:
-        drawn = dots(ax, *points.T, c=result.time[rows], **time_colours(result))
-        ax.figure.colorbar(drawn, ax=ax, label=time_label(result), shrink=0.8, aspect=28)
+        shaded_dots(ax, points, time_label(result), c=result.time[rows], **time_colours(result))
         start = points[np.argmin(result.time[rows])]
         ax.plot(*start, "o", markersize=11, markerfacecolor="none", markeredgecolor="#d1495b", mew=1.6)
         plane.set_axes(ax)
@@ -107,15 +105,17 @@ def branches(
         for path in _paths(result, rows, points):
             _arrow(ax, path)
         if len(branch.categories) > 1:
-            marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette[:-1]]
-            beside: dict[str, Any] = {
-                "loc": "center left",
-                "bbox_to_anchor": (1, 0.5),
-                "columnspacing": 0.6,
-                "handletextpad": 0,
-            }
             names = [label(name) for name in branch.categories]
-            ax.legend(marks, names, title="lineage", ncols=-(-len(names) // LEGEND_ROWS), **beside)
+            ax.legend(
+                legend_dots(palette[:-1]),
+                names,
+                title="lineage",
+                ncols=-(-len(names) // LEGEND_ROWS),
+                loc="center left",
+                bbox_to_anchor=(1, 0.5),
+                columnspacing=0.6,
+                handletextpad=0,
+            )
         plane.set_axes(ax)
     return ax
 
@@ -123,6 +123,7 @@ def branches(
 def _paths(result: Ordered, rows: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
     """A smooth line for each lineage, which leaves that of its parent at their fork."""
     table, time = result.info.get("lineages"), result.time[rows]
+    backwards = table is not None and table["fork"].iloc[0] > 0.5
     whole: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     paths = []
     for name, inside in result.lineages().items():
@@ -131,14 +132,11 @@ def _paths(result: Ordered, rows: np.ndarray, points: np.ndarray) -> list[np.nda
             continue
         own = own[np.argsort(time[own], kind="stable")]
         parent = "" if table is None else table.loc[name, "parent"]
-        backwards = table is not None and table["fork"].iloc[0] > 0.5
         if table is not None and parent in whole:
             later = (time[own] >= table.loc[name, "fork"]) != backwards
             own = own[later] if later.sum() > 1 else own
-        when, path = (
-            np.quantile(time[own], np.linspace(0, 1, N_WAYPOINTS)),
-            _smooth(points[own], result.cyclic),
-        )
+        when = np.quantile(time[own], np.linspace(0, 1, N_WAYPOINTS))
+        path = _smooth(points[own], result.cyclic)
         if parent in whole:
             joint = -1 if backwards else 0
             fork = [np.interp(when[joint], whole[parent][0], along) for along in whole[parent][1].T]

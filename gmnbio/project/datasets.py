@@ -1,4 +1,4 @@
-"""The workflow's config and dataset sheet: checked, then turned into datasets and their runs."""
+"""The workflow's datasets and their runs, from its config and its sheet."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,11 +8,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import gmnbio as gb
 from gmnbio import settings as declared
 from gmnbio.errors import InputError
 from gmnbio.pipeline.parts import is_atlas, parts_of
-from gmnbio.project.schemas import CONFIG, DATASET, check, closed
+from gmnbio.project.schemas import CONFIG, DATASET, check
+from gmnbio.project.sheet import read_sheet
 from gmnbio.settings import SETTINGS, kinds
 
 Settings = dict[str, Any]
@@ -62,7 +62,7 @@ def read_config(config: Mapping[str, Any]) -> Settings:
 
 def read_datasets(config: Mapping[str, Any]) -> dict[str, Dataset]:
     """The sheet's datasets by folder name. A row overrules `defaults`, and `per_dataset` a row."""
-    rows = _read_sheet(config["datasets"])
+    rows = read_sheet(config["datasets"])
     check(config["defaults"], DATASET, "config: defaults")
     per_dataset = {str(name): dict(settings) for name, settings in config["per_dataset"].items()}
     _check_listed(per_dataset, rows, "config: per_dataset")
@@ -103,7 +103,7 @@ def read_transfers(config: Mapping[str, Any], datasets: Mapping[str, Dataset]) -
 
 def paths(settings: Settings, *keys: str) -> list[Path]:
     """The files and folders that the settings `keys` name."""
-    return [Path(path) for key in keys for path in kinds.listed(settings.get(key, []))]
+    return [Path(path) for key in keys for path in kinds.listed(settings.get(key))]
 
 
 def could_be_feature(column: str, settings: Settings) -> bool:
@@ -112,8 +112,10 @@ def could_be_feature(column: str, settings: Settings) -> bool:
 
     if REDSHIFT.fullmatch(column):
         return True
-    if "features" in settings or not settings["path"].endswith(".h5ad"):
-        return "features" not in settings
+    if "features" in settings:
+        return False
+    if not settings["path"].endswith(".h5ad"):
+        return True
     import anndata
     import h5py
 
@@ -149,33 +151,6 @@ def _file_names(titles: Iterable[str], what: str) -> dict[str, str]:
 def _check_listed(titles: Iterable[str], datasets: Mapping[str, Any], where: str) -> None:
     if unknown := [title for title in titles if title not in datasets]:
         raise InputError(f"{where}: the sheet lists no dataset {unknown[0]!r}.")
-
-
-def _read_sheet(path: str) -> dict[str, Settings]:
-    sheet = gb.io.read_table(path, as_text=True).rename(columns=str.lower)
-    columns = closed(dict.fromkeys(["name", *DATASET["properties"]], True))
-    check(dict.fromkeys(sheet.columns), columns, f"{path}: header")
-    rows: dict[str, Settings] = {}
-    for number, cells in enumerate(sheet.to_dict("records"), 1):
-        row = {key: _typed(text, DATASET["properties"].get(key, {})) for key, text in cells.items() if text}
-        check(row, {"required": ["name", "path"]}, f"{path}: row {number}")
-        title = str(row.pop("name"))
-        check(row, DATASET, f"{path}: {title}")
-        if title in rows:
-            raise InputError(f"{path}: two datasets are named {title!r}; rename one.")
-        rows[title] = row
-    if not rows:
-        raise InputError(f"{path} lists no dataset; add a row with a name and a path.")
-    return rows
-
-
-def _typed(text: str, rule: Mapping[str, Any]) -> str | float:
-    """A cell of the sheet as the schema wants it; what cannot be converted is left for it to refuse."""
-    if rule.get("type") in ("number", "integer") and re.fullmatch(r"\d+([.,]\d+)?", text):
-        return int(text) if text.isdigit() else float(text.replace(",", "."))
-    if rule.get("type") == "boolean" and text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    return text.lower() if "enum" in rule else text
 
 
 def _parsed(settings: Mapping[str, Any], title: str) -> Settings:

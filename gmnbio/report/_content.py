@@ -12,9 +12,9 @@ from gmnbio.pl.pictures import thumbnails
 from gmnbio.pl.style import METHOD_NAMES, SCORE_NAMES, nouns, short
 from gmnbio.report._analyses import section, stored_analyses
 from gmnbio.report._explorer import explorer, has_features
-from gmnbio.report._figures import addresses, panels
+from gmnbio.report._figures import panels
 from gmnbio.report._packing import deflated, size
-from gmnbio.report._players import generated, in_order
+from gmnbio.report._players import addresses, generated, in_order
 
 # Under what mail servers take, with a margin for the page's own text and scripts.
 MOST_BYTES = 9_700_000
@@ -47,7 +47,10 @@ def content(result: Ordered, metrics: Mapping[str, Any]) -> dict[str, Any]:
         "notes": [
             note for part in (result.source, result.info["transform"]) for note in part.get("notes", [])
         ],
-        "settings": {name: short(_setting(value), 300) for name, value in sorted(result.params.items())},
+        "settings": {
+            name: short(", ".join(settings.kinds.listed(value)), 300)
+            for name, value in sorted(result.params.items())
+        },
         "score_names": SCORE_NAMES,
         "method_names": METHOD_NAMES,
     }
@@ -61,10 +64,6 @@ def content(result: Ordered, metrics: Mapping[str, Any]) -> dict[str, Any]:
         result, metrics["truth"], {name: found["table"] for name, found in analyses.items()}, room
     )
     return page | {"result": result, "metrics": metrics, "data": data}
-
-
-def _setting(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list | tuple | np.ndarray) else str(value)
 
 
 def _uses(result: Ordered, column: str | None) -> list[str]:
@@ -83,9 +82,9 @@ def _lineages(result: Ordered) -> list[dict[str, Any]]:
 def _corrections(result: Ordered) -> str:
     """What the pictures or spectra on the page were corrected for."""
     correction = result.info["transform"].get("correction", {})
-    steps = correction.get("steps", "").split(",") + ["redshift"] * bool(
-        len(correction.get("rest_wavelength", ()))
-    )
+    steps = correction.get("steps", "").split(",")
+    if len(correction.get("rest_wavelength", ())):
+        steps.append("redshift")
     return " and ".join(filter(None, steps))
 
 

@@ -1,15 +1,13 @@
-"""The figures of ``gb.pl`` and small images, as data that a page can hold."""
+"""The figures of ``gb.pl``, as data that a page can hold."""
 
-import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
 from matplotlib import style
 from matplotlib.figure import Figure
-from PIL.Image import Image
 
 from gmnbio import pl
 from gmnbio.ordered import Ordered
@@ -55,13 +53,3 @@ def figure(draw: Callable[..., Any], *data: Any, size: tuple[float, float] = (5,
         svg = io.StringIO()
         page.savefig(svg, format="svg", dpi=_DPI, metadata={"Date": None, "Creator": None, "Type": None})
     return "data:image/svg+xml;charset=utf-8," + quote(svg.getvalue(), " /+=:;,()", errors="replace")
-
-
-def addresses(pictures: Sequence[Image]) -> list[str]:
-    """The data address of each small picture."""
-    found = []
-    for picture in pictures:
-        webp = io.BytesIO()
-        picture.save(webp, "webp", quality=85)
-        found.append(f"data:image/webp;base64,{base64.b64encode(webp.getvalue()).decode()}")
-    return found

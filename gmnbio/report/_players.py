@@ -1,14 +1,17 @@
-"""Images to play in the page: the real ones in order, and those that the network generates."""
+"""Images for the page: the real ones in order, and those that the network generates."""
 
+import base64
+import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from gmnbio import tl
 from gmnbio.ordered import Ordered
 from gmnbio.pl.pictures import pictures, thumbnails
 from gmnbio.pl.style import time_label
-from gmnbio.report._figures import addresses
 from gmnbio.report._packing import fitted
 
 MOST_FRAMES = 200
@@ -52,3 +55,13 @@ def generated(result: Ordered) -> dict[str, Any] | None:
         "frames": addresses(pictures(stack, adata.X.dtype == np.uint8)),
         "captions": [f"Generated for {when} {time:.3g}" for time in until],
     }
+
+
+def addresses(images: Sequence[Image]) -> list[str]:
+    """The data address of each small picture."""
+    found = []
+    for picture in images:
+        webp = io.BytesIO()
+        picture.save(webp, "webp", quality=85)
+        found.append(f"data:image/webp;base64,{base64.b64encode(webp.getvalue()).decode()}")
+    return found

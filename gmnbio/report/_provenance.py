@@ -13,6 +13,8 @@ from gmnbio import __version__
 from gmnbio.io.files import visible_files
 
 PACKAGES = ("torch", "numpy", "scipy", "pandas", "anndata", "scanpy")
+# The letters of a command that fit on a line of A4.
+_PRINTED_LINE = 84
 
 
 def provenance(input_path: str | PathLike[str], command: str | Sequence[str]) -> dict[str, Any]:
@@ -56,3 +58,22 @@ def provenance(input_path: str | PathLike[str], command: str | Sequence[str]) ->
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def continued(command: str) -> str:
+    """A shell command on short lines, so that it still runs when copied from paper or a PDF."""
+    lines, line, quote = [], "", ""
+    for place, letter in enumerate(command):
+        next_word = command[place:].split(" ", 1)[0]
+        starts_word = not quote and line.endswith(" ")
+        is_full = len(line) + (len(next_word) if starts_word else 1) > _PRINTED_LINE
+        # A line that starts with a space loses it when copied.
+        if is_full and not line.endswith("\\") and (letter != " " or quote):
+            lines.append(f"{line}{quote}\\\n")
+            line = quote
+        line = line + letter
+        if letter == quote:
+            quote = ""
+        elif letter in "'\"" and not quote:
+            quote = letter
+    return "".join(lines) + line

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from gmnbio.report import provenance, verdict_sentence, write_index, write_report
-from gmnbio.report._render import continued
+from gmnbio.report._provenance import continued
 
 MARKUP = "</script><script>throw 1</script>"
 

@@ -5,6 +5,12 @@ from gmnbio.pipeline.pages import FILES, LATER
 from gmnbio.pipeline.stages import selecting_columns
 
 
+def selectors_of(dataset):
+    """The texts by which any of a dataset's runs names its root or its end states."""
+    fits = [settings.given(run.settings, settings.of("fit")) for run in DATASETS[dataset].runs.values()]
+    return sorted({text for fit in fits for text in settings.selectors(fit)})
+
+
 def reading_arguments(dataset, chosen, names, fitting=False):
     """Arguments that end in the input, with the columns that any run names kept out of its features."""
     runs = [run.settings for run in DATASETS[dataset].runs.values()]
@@ -15,13 +21,10 @@ def reading_arguments(dataset, chosen, names, fitting=False):
         used = {column for run in runs for column in settings.columns(run)}
         aside = used | {column for column in aside - used if project.could_be_feature(column, chosen)}
     perhaps = sorted({column for run in runs for column in selecting_columns(run, Path(chosen["path"]))})
-    # The sample of an atlas must hold whatever a run names.
-    named = sorted(
-        {text for run in runs for text in settings.selectors(settings.given(run, settings.of("fit")))}
-    )
     return [
         *settings.options(chosen | {"annotations": sorted(aside)}, names),
-        *(f"--root={text}" for text in named if dataset in ATLASES),
+        # The sample of an atlas must hold whatever a run names.
+        *(f"--root={text}" for text in selectors_of(dataset) if dataset in ATLASES),
         *(f"--root-column={column}" for column in perhaps),
         "--",
         chosen["path"],
@@ -32,9 +35,7 @@ def prepare_arguments(w):
     runs = DATASETS[w.dataset].runs.values()
     chosen = next(run.settings for run in runs if run.features == w.features)
     # Training sees no matrix, so the markers that roots name are kept beside the features.
-    texts = {
-        text for run in runs for text in settings.selectors(settings.given(run.settings, settings.of("fit")))
-    }
+    texts = selectors_of(w.dataset)
     markers = sorted({text.partition(":")[2].strip() for text in texts if text.startswith(("max:", "min:"))})
     reading = reading_arguments(w.dataset, chosen, settings.of("prepare", "read"), fitting=True)
     return [*(f"--marker={name}" for name in markers), *reading]

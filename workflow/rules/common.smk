@@ -7,10 +7,11 @@ from pathlib import Path
 
 from gmnbio import settings
 from gmnbio.errors import InputError
+from gmnbio.pipeline.pages import FILES, REPORT
 from gmnbio.project import datasets as project
 from gmnbio.project.template import CONDA_FILE
 
-RESULTS = ["ordered.h5ad", "order.tsv", "metrics.json", "model.h5", "report.html"]
+RESULTS = [*FILES, "metrics.json", REPORT]
 # The project's own file, which says where its gmnbio came from.
 CONDA = str(Path(CONDA_FILE).absolute())
 
