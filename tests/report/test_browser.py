@@ -304,6 +304,9 @@ def test_on_a_phone_every_column_is_in_sight_and_a_tap_chooses(visit, folder, ce
     assert out_of_sight(page) == []
     assert page.locator("#trends [data-label='q-value']").all_inner_texts() == ["1.0e-8", "1.0e-8", "0.50"]
     assert page.locator("#command").text_content() == shlex.join(COMMAND)
+    assert (
+        page.locator("#command span", has_text="--root").evaluate("word => word.getClientRects().length") == 1
+    )
 
     dot = page.locator("#map .point").nth(20)
     dot.scroll_into_view_if_needed()

@@ -9,6 +9,8 @@
     byId("strip").append(make("figure", {}, image, make("figcaption", {}, times[number].toFixed(2))));
   }
   if (data.generated) showPlayer(byId("generated"), data.generated);
+  const words = byId("command").textContent.split(/( )/);
+  byId("command").replaceChildren(...words.map((word) => (word === " " ? word : make("span", {}, word))));
   byId("copy").onclick = async () => {
     getSelection().selectAllChildren(byId("command"));
     await navigator.clipboard.writeText(byId("command").textContent);
