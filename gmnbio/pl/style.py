@@ -59,6 +59,8 @@ _GALACTIC = re.compile(r"redshift|^z(_?(spec|phot))?$|galax", re.IGNORECASE)
 def nouns(result: Ordered) -> Nouns:
     """Any table of a few columns is a catalog, so its rows are stars only if the columns say so."""
     words = NOUNS.get(result.kind, Nouns())
+    if result.values == "embedding" and result.info["transform"].get("use_rep") not in result.adata.obsm:
+        words = words._replace(feature="column", features="columns")  # Latent factors in X are no genes.
     if result.kind != "catalog":
         return words
     columns = [*map(str, result.adata.var_names), *map(str, result.adata.obs.columns)]

@@ -126,9 +126,13 @@ def cells(ordered, with_trends):
     adata = AnnData(values, made.obs, var, obsm=made.obsm, uns=made.uns)
     adata.obs_names = [*AWKWARD, *adata.obs_names[len(AWKWARD) :]]
     adata.obs[MARKUP] = pd.Categorical(np.where(truth < 0.25, MARKUP, "late"))
-    adata.obs["p-value"] = 0.0
+    adata.obs["p-value"], adata.obs["log ratio"] = 0.0, -np.inf
     adata.obsm["X_umap"] = np.column_stack([-truth, truth**2])
-    adata.uns["gmn"] |= {"notes": [MARKUP], "representatives": adata.obs_names[:3]}
+    adata.uns["gmn"] |= {
+        "notes": [MARKUP],
+        "representatives": adata.obs_names[:3],
+        "transform": {"values": "log"},
+    }
     return with_trends(adata, list(var.index))
 
 
@@ -208,6 +212,7 @@ def test_whole_tables_sort_filter_and_download(page, cells):
     lines = list(csv.reader(io.StringIO(download(page, "cells as CSV").decode("utf-8-sig"))))
     guarded = {"'" * (name[0] in "=@") + name for name in cells.obs_names}
     assert {line[0] for line in lines[1:]} == guarded
+    assert {line[lines[0].index("log ratio")] for line in lines[1:]} == {"'-Infinity"}
     sheet = openpyxl.load_workbook(io.BytesIO(download(page, "cells as Excel"))).active
     assert {cell.data_type for cell in sheet["A"]} == {"s"}
     times = {openpyxl.utils.escape.unescape(row[0]): row[1] for row in list(sheet.values)[1:]}

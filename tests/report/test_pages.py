@@ -62,6 +62,13 @@ def test_the_page_says_if_the_truth_reached_the_fit(ordered, scored, tmp_path, g
     assert f"never saw for these stars{ending}" in words(write(adata, tmp_path / "report.html", scored))
 
 
+def test_the_columns_of_an_embedding_are_no_genes(ordered, with_trends, scored, tmp_path):
+    adata = with_trends(ordered("cells", names=("x1", "x2")), ("x1", "x2"))
+    assert "2 of 2 columns change" in words(write(adata, tmp_path / "report.html", scored))
+    adata.uns["gmn"]["transform"]["use_rep"] = adata.uns["gmn"]["params"]["use_rep"] = "X_gmn"
+    assert "2 of 2 genes change" in words(write(adata, tmp_path / "report.html", scored))
+
+
 def test_heatmaps_stand_in_the_order_of_lineages_and_those_left_out_are_named(
     ordered, with_trends, scored, tmp_path
 ):

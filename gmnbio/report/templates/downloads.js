@@ -39,11 +39,12 @@ function offerFigure(figure, address) {
 // A spreadsheet would run a cell that starts with one of these signs as a formula.
 function asCsv(lines) {
   const cell = (value) => {
-    if (typeof value !== "string") return value ?? "";
-    return `"${(/^\s*[=+\-@]|^[\t\r\n]/.test(value) ? "'" : "") + value.replaceAll('"', '""')}"`;
+    if (value === null || Number.isFinite(value)) return value ?? "";
+    const text = String(value);
+    return `"${(/^\s*[=+\-@]|^[\t\r\n]/.test(text) ? "'" : "") + text.replaceAll('"', '""')}"`;
   };
-  const text = Array.from(lines, (line) => line.map(cell).join(",") + "\r\n");
-  return new Blob(["\ufeff", text.join("")], { type: "text/csv" });
+  const rows = Array.from(lines, (line) => line.map(cell).join(",") + "\r\n");
+  return new Blob(["\ufeff", rows.join("")], { type: "text/csv" });
 }
 
 // Here every cell has a type, so SEPT2 becomes no date and a long id loses no digit.
