@@ -22,6 +22,7 @@ from gmnbio.pp.rows import BLOCK_VALUES, Block, dense, rows_at, stored_values
 from gmnbio.pp.source import column
 from gmnbio.pp.transform import unwrap
 from gmnbio.stats.bases import tree_basis
+from gmnbio.stats.depth import base_of, size_factors
 from gmnbio.stats.held_out import Fold, assign_folds, held_out
 from gmnbio.stats.samples import Samples, told_apart
 
@@ -54,6 +55,17 @@ def courses_of(adata: AnnData, key: str, layer: str | None) -> "Courses":
     return known[name]
 
 
+def _levels(result: Ordered, layer: str | None) -> Levels:
+    """As the fit saw them, unless scanpy's usual steps have since logged or scaled ``X`` in place."""
+    adata, transform = result.adata, result.info["transform"]
+    levels = Levels(adata, transform, layer)
+    of_x = not (layer or transform.get("use_rep") or transform.get("layer") in adata.layers)
+    if not of_x or result.values not in ("counts", "tpm") or result.params.get("values", "auto") != "auto":
+        return levels
+    whole = not (stored_values(rows_at(levels.source.matrix, slice(10))) % 1).any()
+    return levels if whole or (anew := Levels(adata, {})).values not in ("log", "scaled") else anew
+
+
 class Courses:
     """The samples that are on some lineage, and the way to their normalised values.
 
@@ -63,7 +75,7 @@ class Courses:
     def __init__(self, result: Ordered, layer: str | None = None, order: Ordered | None = None) -> None:
         order = order or result
         self.result, self.transform = result, result.info["transform"]
-        self.levels = Levels(result.adata, self.transform, layer)
+        self.levels = _levels(result, layer)
         self.var, self.seed = self.levels.source.var, int(result.params["seed"])
         fates = order.adata.obsm[f"{order.key}_branch_probabilities"]
         # Contaminants have a time and no fate.
@@ -85,11 +97,13 @@ class Courses:
         return {heading: own.to_numpy(object) for heading, own in columns.items()}
 
     def _labels(self, name: str) -> pd.Categorical:
-        """A column of annotations as text, missing where it is blank or the sample was left out."""
+        """A column of annotations as text, missing where blank or ``nan``, or if the sample was left out."""
         given = pd.Categorical(column(self.result.adata.obs, name))
-        spelt = [_group_name(value) or None for value in given.categories]
+        spelt = group_names(given.categories.to_series()).str.strip()
+        # Whole numbers become floats beside a missing value.
+        spelt = spelt.str.removesuffix(".0") if given.categories.dtype.kind == "f" else spelt
         kept = np.isin(np.arange(len(given)), self.result.kept)
-        codes, names = pd.factorize(np.array([*spelt, None], object))
+        codes, names = pd.factorize(np.array([*spelt.mask(spelt.isin(["", "nan"])), None], object))
         return pd.Categorical.from_codes(
             np.where(kept, codes[given.codes], -1), names
         ).remove_unused_categories()
@@ -164,7 +178,7 @@ class Courses:
         for start in range(0, len(rows), step):
             block = rows_at(self.levels.source.matrix, rows[start : start + step])
             parts.append(self.levels(self._compact(block), columns))
-            depths.append(self.levels.depths(block))
+            depths.append(self._sizes(block))
         values = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
         if (period := self.levels.source.periods[columns]).any():
             values = dense(values)
@@ -181,6 +195,7 @@ class Courses:
             None if depths[0] is None else np.concatenate(depths),
             np.isin(np.arange(len(self.var)), self.levels.source.counted)[columns],
             self.cyclic,
+            self._base,
         )
 
     def tested(self, batch_key: str | None = None) -> tuple[Samples, list[Fold]]:
@@ -221,6 +236,23 @@ class Courses:
         return rows_at(self.levels.source.matrix, self.rows[:: max(len(self.rows) // 100, 1)])
 
     @cached_property
+    def _base(self) -> float:
+        """See `Samples.base`. Counts that came normalised bear the same trace of depth as raw ones."""
+        if self.levels.values in ("log", "tpm"):
+            return base_of(self.levels(self._head, self.levels.source.counted))
+        return float(self.levels.values == "counts")
+
+    def _sizes(self, block: Block) -> np.ndarray | None:
+        """What each row's counts were divided by, here or before they came."""
+        counted = self.levels.source.counted
+        if self._base and self.levels.values != "counts":
+            return size_factors(self.levels(block, counted), self._base)
+        if (depths := self.levels.depths(block)) is None:
+            return None
+        # A row of ones shows the total that all are scaled to.
+        return depths / np.expm1(self.levels(np.ones((1, len(self.var))), counted)).sum()
+
+    @cached_property
     def _row_values(self) -> int:
         head = self._compact(self._head)
         return max(stored_values(head).size // head.shape[0], len(self.var) // 50, 1)
@@ -233,8 +265,3 @@ class Courses:
     def _compact(self, block: Block) -> Block:
         """Counts that are mostly zero as a sparse matrix, however they were stored."""
         return sparse.csr_matrix(block, dtype=np.float32) if self._sparse_counts else block
-
-
-def _group_name(value: object) -> str:
-    """Whole numbers become floats beside a missing value."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()

@@ -165,7 +165,7 @@ def _conditions(
     )
     # What sets the replicates apart is what the figure is about.
     effects = [told_apart(terms, members(unit).T.tocsr())[0] for terms in courses.effects(rows).values()]
-    samples = courses.samples(rows, columns, effects)
+    samples = courses.samples(rows, columns, effects).at_like_depths(groups.codes)
     weights = samples.weights()[:, courses.lineages.index(name)]
     inside = np.flatnonzero(weights)
     values = samples.smoother(inside, weights[inside]).adjusted(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gmnbio.stats.bases import SAMPLES_A_WAVE, estimator_of, hats, ranks, tree_basis
+from gmnbio.stats.depth import dropout_exposure
 from gmnbio.stats.regression import ROUNDING, centred, coefficients, least_squares, means, residuals, squares
 from gmnbio.stats.replicates import Units, group_p_values
 from gmnbio.stats.samples import Samples, members
@@ -63,11 +64,12 @@ def _of_means(columns: np.ndarray, unit: np.ndarray, units: Units) -> np.ndarray
     return group_p_values(units, figures, np.maximum(scatter, 1e-3 * columns.var(0)) / sizes[:, None], sizes)
 
 
-def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
+def courses(samples: Samples, unit: np.ndarray, units: Units, dropouts: bool) -> Differences:
     """Test whether each feature's course differs between groups, at the same time on the same lineage.
 
     All samples share one curve. Each replicate gives its mean distance from it, and how that distance
-    changes from window to window of time and of each lineage.
+    changes from window to window of time and of each lineage. With `dropouts`, a feature may go unseen
+    in samples whose depth is not known.
     """
     member, alike = members(unit, len(units.group)).astype(np.float32), np.ones(len(unit))
     basis = tree_basis(samples.time, samples.fates, samples.cyclic)
@@ -96,16 +98,17 @@ def courses(samples: Samples, unit: np.ndarray, units: Units) -> Differences:
         part = values[:, columns].tocsr() if sparse.issparse(values) else values[:, columns]
         fit, left = _fit(part, *shared)
         moves = slopes @ (curves := to_curves @ fit)
-        causes = np.r_[moves[:N_WINDOWS], samples.exposure(part, columns)]
+        losses = dropout_exposure(part, left, np.array(spans)) if dropouts else np.zeros_like(moves)
+        causes = np.vstack([moves[:N_WINDOWS], samples.exposure(part, columns), losses[:N_WINDOWS].sum(0)])
         doubt = LEFT_OVER * 2 * np.sqrt(apart * ((scatter @ curves) * curves).sum(0).clip(0))
         (whole,) = _sums(left, [member])
         offsets[:, columns], variances = whole.mean()
         found = [group_p_values(units, offsets[:, columns], variances, whole.size[:, 0], causes, doubt)]
         whole, *parts = _sums(_fit(part, *own)[1], [member, *windows])
         tests = []
-        for sums, move in zip(parts, moves, strict=True):
+        for sums, *local in zip(parts, moves, losses, strict=True):
             sizes = np.where(sums.size >= MIN_SIZE, sums.size, 0)[:, 0]
-            tests.append(group_p_values(units, *sums.lead(whole), sizes, np.vstack([causes, move]), doubt))
+            tests.append(group_p_values(units, *sums.lead(whole), sizes, np.vstack([causes, *local]), doubt))
         for family in filter(None, [tests[:N_WINDOWS], tests[N_WINDOWS:]]):
             found.append(np.where(np.isfinite(family).any(0), simes(family), np.nan))
         p_values[columns] = simes(found)

@@ -82,15 +82,17 @@ def held_out(samples: Samples, informative: np.ndarray, fold: np.ndarray, seed: 
         axes = np.zeros((len(others), found.shape[1]), np.float32)
         axes[others] = found
         points = matrix @ (axes if few and not count else axes[:, : max(count, 1)])
-        nearest = seated[_neighbours(points)][back]
-        if samples.cyclic:
-            time = np.angle(np.exp(2j * np.pi * samples.time)[nearest].mean(1)) / (2 * np.pi) % 1
-        else:
-            time = samples.time[nearest].mean(1)
+        nearest = seated[neighbours(points)][back]
+        time = mean_time(samples.time[nearest], samples.cyclic)
         nuisance = np.c_[samples.nuisance, (matrix @ axes)[back]] if only_bends else samples.nuisance
         columns, weights = np.flatnonzero(fold == own), samples.weights(samples.fates[nearest].mean(1))
         folds.append(Fold(columns, samples.values[:, columns], time, weights, nuisance))
     return folds
+
+
+def mean_time(times: np.ndarray, cyclic: bool) -> np.ndarray:
+    """Of each row."""
+    return np.angle(np.exp(2j * np.pi * times).mean(1)) / (2 * np.pi) % 1 if cyclic else times.mean(1)
 
 
 def _standard(matrix: np.ndarray) -> np.ndarray:
@@ -128,7 +130,7 @@ def _axes(matrix: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.
     return axes @ turn[:, ::-1], energy[::-1]
 
 
-def _neighbours(points: np.ndarray) -> np.ndarray:
+def neighbours(points: np.ndarray) -> np.ndarray:
     """Each sample's nearest among half of the references, such that no two samples draw on each other.
 
     A pair that did would count its chance likeness twice in a test. So the samples, which come in a random

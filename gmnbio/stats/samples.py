@@ -1,6 +1,6 @@
 """Samples with their values, their place in an order, and what else is known to move them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,8 @@ from scipy import linalg, sparse
 
 from gmnbio.stats.bases import estimator_of
 from gmnbio.stats.curves import Curves, Smoother
-from gmnbio.stats.regression import means
+from gmnbio.stats.depth import thinned
+from gmnbio.stats.regression import BLOCK_VALUES, means
 
 # A sample has left a lineage once its odds for it are below this share of its best.
 LEFT = 0.5
@@ -58,10 +59,26 @@ class Samples:
     covariates: np.ndarray
     """(samples, any): batches and whatever else is no part of time."""
     depths: np.ndarray | None = None
-    """The totals that counts were divided by."""
+    """The size factors that counts were divided by."""
     counted: np.ndarray | None = None
-    """Whether each feature is part of those totals."""
+    """Whether each feature is part of those counts."""
     cyclic: bool = False
+    base: float = 0.0
+    """The natural logarithm of the base in which counts were logged; zero if the values are no counts."""
+
+    def at_like_depths(self, group: np.ndarray) -> "Samples":
+        """As if no `group` had been sequenced deeper than another, so that depth can be told from them."""
+        if not self.base or self.depths is None or self.counted is None:
+            return self
+        group = np.unique(group, return_inverse=True)[1]
+        usual = np.array([np.median(self.depths[group == own]) for own in range(group.max() + 1)]).clip(1e-30)
+        kept, step = (usual.min() / usual)[group], max(BLOCK_VALUES // len(self.counted), 1)
+        parts = [
+            thinned(self.values[rows], self.depths[rows], kept[rows], self.counted, self.base)
+            for rows in (slice(start, start + step) for start in range(0, len(kept), step))
+        ]
+        values = sparse.vstack(parts, "csr") if sparse.issparse(self.values) else np.vstack(parts)
+        return replace(self, values=values, depths=self.depths * kept)
 
     def weights(self, fates: np.ndarray | None = None) -> np.ndarray:
         return lineage_weights(self.fates if fates is None else fates, self.shares)
@@ -118,4 +135,4 @@ class Samples:
         """How far the mean of `values`, which are of `columns`, moves when other genes take more counts."""
         if self.depths is None or self.counted is None:
             return np.zeros((0, len(columns)))
-        return -np.expm1(-means(values) * self.counted[columns])[None]
+        return -np.expm1(-means(values) * (self.base or 1) * self.counted[columns])[None]

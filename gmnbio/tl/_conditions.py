@@ -11,9 +11,12 @@ from anndata import AnnData
 from gmnbio.courses import Courses
 from gmnbio.errors import InputError, listed
 from gmnbio.ordered import Ordered, excluded
+from gmnbio.pp.covariates import effect_solver
 from gmnbio.stats import conditions
 from gmnbio.stats.bases import tree_basis
 from gmnbio.stats.curves import densities
+from gmnbio.stats.held_out import mean_time, neighbours
+from gmnbio.stats.regression import centred
 from gmnbio.stats.replicates import Units
 from gmnbio.stats.samples import CONFOUNDED, members, told_apart
 from gmnbio.tl._tables import stacked, surest_first
@@ -24,6 +27,8 @@ logger = logging.getLogger("gmnbio")
 SUSPECT = 0.3
 # It has, if no more than this part of that share is left without the shift. A delay or another fate stays.
 REMAINING = 0.2
+# Up to this many genes were picked to be seen, and to differ, so what most of them share is no sign of depth.
+PANEL = 200
 
 
 def between_conditions(courses: Courses, by: str, replicate: str | None, layer: str | None) -> dict[str, Any]:
@@ -46,19 +51,26 @@ def between_conditions(courses: Courses, by: str, replicate: str | None, layer: 
     ]
     for note in notes:
         logger.warning(note)
-    p_values, means = conditions.courses(courses.samples(drawn, effects=effects), drawn_unit, units)
+    samples = courses.samples(drawn, effects=effects).at_like_depths(units.group[drawn_unit])
+    dropouts = courses.result.kind == "cells" and not samples.base and len(courses.var) > PANEL
+    p_values, means = conditions.courses(samples, drawn_unit, units, dropouts)
     names, time, fates = (
         groups.categories.to_numpy(object),
         courses.time[rows],
         courses.fates[rows].astype(float),
     )
+    tests = _of_places(time, fates, courses.cyclic, unit, units)
+    # Groups that lie further apart cannot show a shift within states.
+    if f"X_{courses.result.key}" in courses.result.adata.obsm and _separation(courses, by) <= SUSPECT:
+        places = _unshifted(courses, drawn, units.group[drawn_unit])
+        tests = np.maximum(tests, _of_places(*places, courses.cyclic, drawn_unit, units))
     columns = {"group": names[means.argmax(0)], "difference": np.ptp(means, axis=0), "p_value": p_values}
     stored = {
         "by": by,
         "groups": names,
         "table": surest_first(stacked(courses, [columns]), "difference"),
-        "progression_p": conditions.progression_p_value(time, courses.cyclic, unit, units),
-        "fate_p": conditions.fate_p_value(time, fates, unit, units) if fates.shape[1] > 1 else np.nan,
+        "progression_p": float(tests[0]),
+        "fate_p": float(tests[1]),
         "replicates": _summary(courses, rows, groups, donors),
         "densities": densities(time, members(unit), courses.cyclic),
         "notes": notes,
@@ -66,12 +78,33 @@ def between_conditions(courses: Courses, by: str, replicate: str | None, layer: 
     return stored | ({} if replicate is None else {"replicate": replicate})
 
 
+def _of_places(
+    time: np.ndarray, fates: np.ndarray, cyclic: bool, unit: np.ndarray, units: Units
+) -> np.ndarray:
+    """The tests of progression and of fate."""
+    fate = conditions.fate_p_value(time, fates, unit, units) if fates.shape[1] > 1 else np.nan
+    return np.array([conditions.progression_p_value(time, cyclic, unit, units), fate])
+
+
+def _unshifted(courses: Courses, rows: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The times and fates of the samples' neighbours, once the shift between the groups is taken out.
+
+    Genes that differ between the groups, or unlike depths, move each group a little along the order.
+    """
+    seated = np.random.default_rng(courses.seed).permutation(np.argsort(courses.time[rows], kind="stable"))
+    points = np.asarray(courses.result.adata.obsm[f"X_{courses.result.key}"])[rows[seated]]
+    design = centred(members(group[seated]).T.toarray())
+    points = points - design @ (effect_solver(points, design) @ points)
+    nearest = rows[seated][neighbours(points)][np.argsort(seated)]
+    return mean_time(courses.time[nearest], courses.cyclic), courses.fates[nearest].mean(1, float)
+
+
 def _side_by_side(courses: Courses, by: str, layer: str | None) -> tuple[Courses, list[str]]:
     """An order in which the groups meet. One that changes many genes may have become a lineage of its own."""
     result = courses.result
     if (apart := _separation(courses, by)) <= SUSPECT:
         return courses, []
-    if shifted := _without_shift(result, by):
+    if f"X_{result.key}" in result.adata.obsm and (shifted := _without_shift(result, by)):
         left = _separation(aligned := Courses(result, layer, shifted), by)
         if left <= REMAINING * apart or left <= CONFOUNDED < apart:
             return aligned, [

@@ -9,6 +9,7 @@ from gmnbio.stats.bands import band, replicated_band
 from gmnbio.stats.bases import ranks, waves
 from gmnbio.stats.conditions import fate_p_value, progression_p_value
 from gmnbio.stats.curves import GRID
+from gmnbio.stats.depth import thinned
 from gmnbio.stats.replicates import Units, group_p_values
 from gmnbio.stats.samples import Samples
 from gmnbio.stats.scores import beyond_drift, score_test, simes, smooth_p_values
@@ -67,7 +68,7 @@ def test_awkward_noise_does_not_pass_for_a_trend(rng, noise, cyclic):
 
 @pytest.mark.parametrize("n", [3, 4, 30, 1201])
 def test_no_sample_draws_on_itself_or_on_one_that_draws_on_it(rng, n):
-    nearest = held_out._neighbours(rng.normal(size=(n, 2)))
+    nearest = held_out.neighbours(rng.normal(size=(n, 2)))
     draws = np.zeros((n, n), bool)
     draws[np.arange(n)[:, None], nearest] = True
     assert not (draws & draws.T).any()
@@ -163,3 +164,13 @@ def test_modules_are_the_planted_shapes_in_the_order_of_their_peaks(rng):
     assert np.array_equal(found.module, kind)
     assert list(found.peak_lineage[2:]) == [0, 1]
     assert modules.modules(curves, 2).module.max() == 1
+
+
+@pytest.mark.parametrize("base", [1, np.log(2)])
+@pytest.mark.parametrize("size", [0.01, 1, 5])
+def test_thinning_gives_the_mean_over_binomial_draws(base, size):
+    counts, kept, left = np.arange(40), np.array([0.05, 0.3, 0.7, 1]), np.arange(40)[:, None, None]
+    expected = (stats.binom.pmf(left, counts, kept[:, None]) * np.log1p(left / size / kept[:, None])).sum(0)
+    values = np.tile(np.log1p(counts / size) / base, (4, 1))
+    found = thinned(values, np.full(4, size, float), kept, np.ones(40, bool), base)
+    np.testing.assert_allclose(found * base, expected, atol=0.02)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import sparse, stats
 
 import gmnbio as gb
 from benchmarks.studies import FORK, Study, study, true_order
@@ -53,6 +54,80 @@ def test_a_delay_is_found_and_only_affected_genes_differ(analysed):
 )
 def test_neither_a_great_delay_nor_another_fate_makes_genes_differ(design):
     assert compared(true_order(study(design, seed=0), blur=0.08))["Null genes with a trend"] < 0.07
+
+
+@pytest.fixture(scope="module")
+def unlike_depths():
+    """The treated cells have a quarter of the counts."""
+    adata = study(Study(1600, 400, quirks=0.5, affected=0.1), seed=1)
+    kept = np.where(adata.obs[["condition"]] == "treated", 0.25, 1)
+    adata.X = np.random.default_rng(0).binomial(adata.X.toarray().astype(int), kept).astype("f4")
+    return adata
+
+
+def normalised(adata, how):
+    shares = adata.X / adata.X.sum(1, keepdims=True)
+    by_length = shares / np.random.default_rng(0).lognormal(0, 0.6, adata.n_vars)
+    logged = np.log1p(1e4 * shares)
+    values = {
+        "counts": adata.X,
+        "scanpy": sparse.csr_matrix(logged),
+        "scran": np.log2(1 + 400 * shares),
+        "cpm": 1e6 * shares,
+        "log tpm": np.log2(1 + 1e4 * by_length / by_length.sum(1, keepdims=True)),
+        "scaled": (logged - logged.mean(0)) / logged.std(0),
+    }
+    return true_order(anndata.AnnData(values[how].astype("f4"), adata.obs.copy(), adata.var), blur=0.04)
+
+
+@pytest.mark.parametrize("how", ["counts", "scanpy", "scran", "cpm", "log tpm", "scaled"])
+def test_unlike_depths_neither_make_genes_differ_nor_hide_those_that_do(unlike_depths, how):
+    found = compared(normalised(unlike_depths, how))
+    assert max(found["Flat null genes"], found["Null genes with a trend"]) < 0.07
+    assert found["Genes that differ, by q"] > (0.2 if how in ("log tpm", "scaled") else 0.4)
+
+
+def test_counts_that_came_normalised_get_the_tests_of_raw_ones(unlike_depths):
+    logged = unlike_depths.copy()
+    totals = logged.X.sum(1, keepdims=True)
+    logged.X = np.log2(1 + logged.X / totals * np.median(totals))
+    raw, given = (
+        gb.tl.trends(true_order(own)).sort_values(["feature", "branch"])["p_value"]
+        for own in (unlike_depths.copy(), logged)
+    )
+    np.testing.assert_allclose(given, raw, atol=0.05)
+
+
+def test_counts_that_were_logged_after_the_fit_are_not_logged_again(unlike_depths):
+    adata = true_order(unlike_depths.copy())
+    before, totals = gb.tl.trends(adata), adata.X.sum(1, keepdims=True)
+    adata.X = np.log1p(adata.X / totals * np.median(totals))
+    np.testing.assert_allclose(
+        gb.tl.trends(adata)["amplitude"].sort_values(), before["amplitude"].sort_values(), atol=1e-3
+    )
+
+
+def test_a_gene_is_not_drawn_lower_where_it_was_sequenced_less(unlike_depths, ax):
+    adata = normalised(unlike_depths, "scanpy")
+    null = (adata.var["kind"] == "flat") & ~adata.var["affected"]
+    gene = (unlike_depths.to_df().mean()[null] - 1).abs().idxmin()
+    deep, shallow = (
+        np.nanmean(line.get_ydata()) for line in gb.pl.curves(adata, gene, by="condition", ax=ax).lines
+    )
+    assert shallow == pytest.approx(deep, abs=0.2)
+
+
+def test_a_shift_that_the_order_mistook_for_time_is_no_delay():
+    adata = true_order(study(Study(1600, 300, quirks=0, affected=0.1), seed=0))
+    treated = adata.obs["condition"] == "treated"
+    adata.obs["gmn_pseudotime"] = (adata.obs["truth"] + 0.06 * treated).rank(pct=True)
+    assert (
+        stats.ttest_ind(
+            *np.split(adata.obs.groupby("donor", observed=True)["gmn_pseudotime"].mean().to_numpy(), 2)
+        ).pvalue
+        < 0.02
+    )
+    assert not compared(adata)["Progression"]
 
 
 def test_without_replicates_it_says_what_it_cannot_show(adata, caplog):
@@ -120,7 +195,7 @@ def test_blank_groups_are_left_out_and_numbers_keep_their_names(adata):
 
 
 def test_a_group_spelt_in_two_ways_is_one(adata):
-    adata.obs["dose"] = np.resize(np.array([1, "1", "2 ", "2", " "], object), adata.n_obs)
+    adata.obs["dose"] = np.resize(np.array([1, "1", "2 ", "2", " ", "nan"], object), adata.n_obs)
     gb.tl.compare(adata, "dose", replicate="donor")
     assert list(adata.uns["gmn_compare"]["groups"]) == ["1", "2"]
 
