@@ -217,6 +217,8 @@ def _dots(ax: Axes, time: np.ndarray, values: np.ndarray, colours: pd.Series) ->
     ax.scatter(
         time[shown], values[shown], size, list(colours.iloc[shown]), alpha=0.35, linewidths=0, rasterized=True
     )
+    # The band of two replicates, or of a few stragglers, would flatten all else.
+    ax.set_ylim(ax.get_ylim())
 
 
 def _legend(ax: Axes, lines: list[Line2D], names: list[str], title: str | None = None) -> None:

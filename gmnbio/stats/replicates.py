@@ -10,6 +10,8 @@ from gmnbio.stats.scores import Scores, beyond_drift
 # The variance between replicates is sought among these multiples of its usual size.
 SCALES = np.geomspace(1e-3, 1e4, 71)
 N_ROUNDS = 40
+# Replicates are weighed for a feature at this quantile of spread. Those far beyond it are called too often.
+UNLIKE = 0.8
 # The belief that any variance is as likely as any other counts as this many features.
 OPEN_MIND = 20
 
@@ -65,7 +67,7 @@ def group_p_values(
     varies = noise > 0
     if len(within) and varies.any():
         # A large replicate is no surer than replicates are alike.
-        ratio = np.median(np.square(within @ figures[:, varies]).mean(0) / noise[varies])
+        ratio = np.quantile(np.square(within @ figures[:, varies]).mean(0) / noise[varies], UNLIKE)
         weights = sizes / (1 + sizes * max(ratio - 1, 0) / sizes[sizes > 0].mean())
         between, within = units.design(weights)
     score = between @ figures

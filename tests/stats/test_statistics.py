@@ -116,6 +116,13 @@ def test_features_learn_from_each_other_but_the_erratic_are_not_taken_for_steady
     assert (p_values[-100:] < 0.001).mean() > 2 * (plain[-100:] < 0.001).mean()
 
 
+def test_two_large_replicates_among_small_ones_do_not_decide(rng):
+    sizes, spread = np.array([300.0, 20, 10, 30, 400, 15, 40, 10]), rng.gamma(2, 0.05, 50_000)
+    variances = np.ones(len(spread)) * 0.3 / sizes[:, None]
+    p_values = group_p_values(FOUR_AND_FOUR, rng.normal(0, np.sqrt(variances + spread**2)), variances, sizes)
+    assert (p_values < 0.05).mean() < 0.07
+
+
 @pytest.mark.parametrize(("delay", "bias"), [(0.6, 0), (0, 1.3)])
 def test_a_delay_and_a_change_of_fate_are_each_found_and_not_taken_for_the_other(rng, delay, bias):
     unit, called = np.repeat(np.arange(8), 100), []

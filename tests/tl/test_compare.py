@@ -293,6 +293,13 @@ def test_a_gene_is_drawn_in_each_condition(analysed, ax):
     assert ax.get_legend().get_texts()[np.argmax(heights)].get_text() == first["group"]
 
 
+def test_a_wide_band_does_not_stretch_the_axis(adata, ax):
+    adata.obs["pair"] = adata.obs["donor"].cat.codes // 2
+    dots, *bands = gb.pl.curves(adata, "g1", by="pair", replicate="donor", ax=ax).collections
+    lowest = min(path.vertices[:, 1].min() for band in bands for path in band.get_paths())
+    assert lowest < ax.get_ylim()[0] < dots.get_offsets()[:, 1].min()
+
+
 def test_genes_that_only_raw_holds_are_tested_and_drawn(analysed, adata, ax):
     adata.raw = adata
     some = adata[:, :100].copy()
