@@ -46,8 +46,9 @@ def open_evidence(orders: Tensor, samples: Tensor, neighbours: Tensor, starts: S
     far from that the samples are. Between stages with gaps, this is what is left to go by.
     """
     rough, root = _roughness(orders, neighbours, closed=False), torch.cat([*starts])
-    late = orders[:, root].mean(1) - len(root) / (2 * orders.shape[1])
-    errors = rough + min(len(root) / ROOTS, ROOTS) * late.square()
+    # Against the vote that has them earliest, as the roots may be a few of a large population.
+    place = orders[:, root].mean(1)
+    errors = rough + min(len(root) / ROOTS, ROOTS) * (place - place.min()).square()
     inward = (orders - ranks(remoteness(samples, starts))).square().mean(1)
     return Evidence(errors, (rough + inward).rsqrt(), max(POWER, THREAD_POWER * thinness(samples)))
 
