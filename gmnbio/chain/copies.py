@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmnbio.chain.geometry import TINY
-from gmnbio.chain.graph import components
+from gmnbio.chain.geometry import TINY, lies_along
+from gmnbio.chain.graph import components, denoised
+from gmnbio.chain.states import state_means
 from gmnbio.chain.verdict import judge
 
 # A group smaller than this has no structure of its own to match by.
@@ -26,13 +27,20 @@ def likeness(scatter: np.ndarray, other: np.ndarray) -> float:
 
 
 def shifted_copies(samples: Tensor, generator: torch.Generator) -> list[Tensor]:
-    """The rows of each disconnected group, if all of them hold one and the same sequence; else nothing."""
-    component = torch.as_tensor(components(samples), device=samples.device)
-    groups = [(component == label).nonzero()[:, 0] for label in (component.bincount() >= MIN_GROUP).nonzero()]
+    """The rows of each separate group, if all of them hold one and the same sequence; else nothing."""
+    # Denoised, so that a few poor samples do not join the groups.
+    component = torch.as_tensor(components(denoised(samples)), device=samples.device)
+    sizes = component.bincount()
+    groups = [(component == label).nonzero()[:, 0] for label in (sizes >= MIN_GROUP).nonzero()]
     if len(groups) < 2:
         return []
-    centred = [samples[rows] - samples[rows].mean(0) for rows in groups]
-    scatters = np.stack([(group.T @ group).cpu().numpy() for group in centred])
+    centres = state_means(samples, component, len(sizes))[0]
+    centred = samples - centres[component]
+    scatters = np.stack([(centred[rows].T @ centred[rows]).cpu().numpy() for rows in groups])
     if min(likeness(scatter, scatters.sum(0) - scatter) for scatter in scatters) < MIN_LIKENESS:
         return []
-    return groups if judge(max(centred, key=len), generator).verdict == "ordered" else []
+    overlaid = centred[sizes[component] >= MIN_GROUP]
+    # The stretches of one straight line are alike too, but each leads to the next.
+    if lies_along(centres[sizes >= MIN_GROUP].diff(dim=0), overlaid):
+        return []
+    return groups if judge(overlaid, generator).verdict == "ordered" else []

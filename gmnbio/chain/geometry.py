@@ -55,6 +55,13 @@ def whitening(covariance: Tensor, shrinkage: float) -> Tensor:
     return (axes * (variance + TINY).rsqrt()[..., None, :] @ axes.mT).float()
 
 
+def lies_along(steps: Tensor, centred: Tensor) -> bool:
+    """Whether all `steps` go within about 30 degrees of the way in which `centred` samples spread most."""
+    scatter = centred.T @ centred
+    along = (steps @ scatter * steps).sum(1) / steps.square().sum(1)
+    return bool(along.min() > 0.75 * torch.linalg.eigvalsh(scatter)[-1])
+
+
 def uniform(generator: torch.Generator, like: Tensor, *shape: int) -> Tensor:
     """Random numbers are drawn on the host, so that a seed means the same on every device."""
     return torch.rand(shape, generator=generator).to(like.device)

@@ -10,6 +10,7 @@ from gmnbio.chain.consensus import closed_evidence, open_evidence, tally
 from gmnbio.chain.copies import shifted_copies
 from gmnbio.chain.covariance import learn_metric, start_metric
 from gmnbio.chain.cycles import goes_round, is_cycle, is_unbroken
+from gmnbio.chain.doubts import weigh
 from gmnbio.chain.geometry import TINY
 from gmnbio.chain.graph import N_CLOSEST, neighbours_despite_noise
 from gmnbio.chain.lineages import Lineages
@@ -17,7 +18,7 @@ from gmnbio.chain.ranking import mean_order, ranks
 from gmnbio.chain.roots import an_end, populations, start_for
 from gmnbio.chain.training import stream
 from gmnbio.chain.tree import Tree
-from gmnbio.chain.verdict import UNTESTED, Verdict, judge, weigh
+from gmnbio.chain.verdict import UNTESTED, Verdict, judge
 from gmnbio.chain.voters import Design, closed_votes, cloud_vote, open_votes
 
 # Neighbours whose places a sample's noise could have given it.

@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import chdtri, stdtr
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from gmnbio.chain.covariance import metric_of
-from gmnbio.chain.geometry import TINY, distances, nearest, uniform, whitening
+from gmnbio.chain.geometry import TINY, nearest, uniform, whitening
 from gmnbio.chain.states import lloyd, state_means
 
 MAX_SAMPLES, MAX_AXES, MAX_CLUSTERS = 800, 8, 12
@@ -22,12 +20,6 @@ EXTRA_STATES = 4
 EQUIDISTANT = 1.25
 STRAY_CHANCE = 1e-4
 ORDERED_LEVEL, WEAK_LEVEL = 0.005, 0.05
-# A continuum that is cut into groups leaves their centres this many standard deviations apart.
-CUT_SEPARATION = 4
-# Of simulated and real sets, stages of one process stayed below this, and unrelated types came above it.
-MAX_ALOOFNESS = 0.45
-# In rank: half of what votes drawn at random would differ by.
-MAX_DISAGREEMENT = 0.5 / 12**0.5
 
 
 class Verdict(NamedTuple):
@@ -45,47 +37,6 @@ class Verdict(NamedTuple):
 UNTESTED = Verdict("untested", np.nan, np.nan)
 
 
-def weigh(verdict: Verdict, samples: Tensor, disagreement: float, copies: int) -> Verdict:
-    """The `verdict` on the samples' shape, unless the votes or the groups in their order belie it."""
-    if copies:
-        return verdict.doubting("The groups may be batches and not stages.")
-    if aloofness(samples[:MAX_SAMPLES]) > MAX_ALOOFNESS:
-        return verdict.doubting(
-            "The samples form separate groups, none of which lies on the way between others. "
-            "They may be unrelated types and not stages."
-        )
-    if disagreement > MAX_DISAGREEMENT:
-        return verdict.doubting("Different preparations and decoders disagree widely on the order.")
-    return verdict
-
-
-def aloofness(samples: Tensor) -> float:
-    """How far the main groups lie from each other, and off the ways between each other.
-
-    Stages in a row, and the stretches of a tree, have some group at an open angle between two others.
-    Unrelated types stand at the corners of acute triangles, with nothing between them.
-    """
-    if len(samples) < 3 * MAX_CLUSTERS:
-        return 0.0
-    merges, cosines, separations = linkage(samples.cpu().numpy(), "ward"), [], []
-    for count in (3, 4, 5):
-        label = _cut(merges, count, samples)
-        centres, sizes = state_means(samples, label, count)
-        towards = normalize(centres - centres[:, None], dim=2)
-        # A group's own direction is zero, and must not pass for a right angle.
-        angles = torch.where(towards @ towards.mT == 0, 1, towards @ towards.mT)
-        cosines.append(angles.flatten(1).amin(1).sort().values[: count - 2].mean())
-        along = ((samples - centres[label])[:, None] * towards[label]).sum(2)
-        scatter = state_means(along.square(), label, count)[0] * sizes
-        spread = ((scatter + scatter.T) / (sizes + sizes.T - 2).clamp(min=1)).sqrt()
-        separations.append(
-            minimum_spanning_tree((distances(centres) / (spread + TINY)).cpu().numpy()).data.mean()
-        )
-    # Once a gap is plain, a wider one says no more.
-    gap = np.clip(np.mean(separations) - CUT_SEPARATION, 0, CUT_SEPARATION)
-    return float(torch.stack(cosines).mean()) * float(gap)
-
-
 def judge(samples: Tensor, generator: torch.Generator) -> Verdict:
     """Test `samples`, given in random order, against each null that they could be taken for."""
     samples = samples[:MAX_SAMPLES] - samples[:MAX_SAMPLES].mean(0)
@@ -99,7 +50,7 @@ def judge(samples: Tensor, generator: torch.Generator) -> Verdict:
     merges = linkage(samples.cpu().numpy(), "ward")
     p_values = {}
     for count in range(1, min(MAX_CLUSTERS, max(len(samples) // 5, 1)) + 1):
-        label = _cut(merges, count, samples)
+        label = cut(merges, count, samples)
         centres = lloyd(samples, state_means(samples, label, int(label.max()) + 1)[0], 3)
         apart = torch.pdist(centres)
         if count == 1:
@@ -114,7 +65,8 @@ def judge(samples: Tensor, generator: torch.Generator) -> Verdict:
     )
 
 
-def _cut(merges: np.ndarray, count: int, like: Tensor) -> Tensor:
+def cut(merges: np.ndarray, count: int, like: Tensor) -> Tensor:
+    """The label of each sample when a hierarchy is cut into `count` groups."""
     return torch.as_tensor(fcluster(merges, count, "maxclust") - 1).to(like.device, torch.long)
 
 

@@ -8,11 +8,14 @@ from benchmarks import datasets
 from benchmarks.simulate import simulate
 from gmnbio.chain import Design, Views
 from gmnbio.chain.consensus import open_evidence, tally
+from gmnbio.chain.copies import shifted_copies
 from gmnbio.chain.covariance import start_metric
+from gmnbio.chain.doubts import MAX_ALOOFNESS, aloofness, weigh
 from gmnbio.chain.geometry import neighbours
+from gmnbio.chain.graph import components
 from gmnbio.chain.ranking import ranks
 from gmnbio.chain.roots import populations
-from gmnbio.chain.verdict import MAX_ALOOFNESS, Verdict, aloofness, weigh
+from gmnbio.chain.verdict import Verdict
 from gmnbio.metrics import misordered, phase_error
 from gmnbio.pp.features import fit_features
 
@@ -153,6 +156,38 @@ def test_types_and_unnamed_batches_are_not_called_ordered(name):
     cells = simulate(name, "low", n=300, n_genes=200)
     fitted = gb.tl.pseudotime(AnnData(cells.X), root="0", train_steps=0, copy=True).uns["gmn"]
     assert fitted["verdict"] != "ordered"
+
+
+@pytest.mark.parametrize(("leads_across", "verdict"), [(True, "ordered"), (False, "weak")])
+def test_a_gap_that_holds_most_of_the_variance_is_an_order_only_if_its_sides_lead_across(
+    time, leads_across, verdict
+):
+    late = time > 0.5
+    columns = [3 * time + 3 * late] if leads_across else [4 * late, 4 * time * late - 3 * late]
+    found = weigh(Verdict("ordered", 0, 1), torch.tensor(noisy(columns, 0.1)).float(), 0, 0)
+    assert (found.verdict, "one gap" in found.doubt) == (verdict, not leads_across)
+
+
+def test_batches_that_a_few_poor_samples_join_are_still_copies(time):
+    batch = np.arange(len(time)) % 2.0
+    batch[:3] = 0.5
+    X = noisy([6 * time, np.sin(6 * time), 2 * batch], 0.15)
+    assert not components(torch.tensor(X).float()).any()
+    model = fit(X, time.argmin())
+    assert (model.copies_, model.verdict_) == (2, "weak")
+
+
+def test_the_stretches_of_one_line_with_a_gap_are_no_copies(time):
+    X = noisy([6 * time + 3 * (time > 0.5), np.cos(4 * np.pi * time) / 5], 0.05, width=4)
+    assert shifted_copies(torch.tensor(X).float(), torch.Generator()) == []
+
+
+def test_a_few_roots_of_a_large_population_make_no_vote_late(time):
+    truth = torch.tensor(time).float()[:, None]
+    near, some = neighbours(truth, 5), (truth < 0.4).nonzero()[::4, 0]
+    orders = ranks(truth.T)
+    one, many = (open_evidence(orders, truth, near, [root]).errors for root in (truth.argmin()[None], some))
+    assert many == one
 
 
 def test_disagreement_weakens_a_verdict_and_never_strengthens_one(time):
