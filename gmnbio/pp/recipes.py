@@ -34,6 +34,7 @@ _PANEL = (
     "coherent correlation",
     "signal to noise",
     "levelled ranks",
+    "ranks within samples",
 )
 RECIPES = {
     "counts": Recipe(

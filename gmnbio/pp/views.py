@@ -44,6 +44,11 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return rankdata(np.ascontiguousarray(values.T), axis=1).T
 
 
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """Clipped, so that a gene seen in one sample does not set that sample apart."""
+    return ((values - values.mean(0)) / np.maximum(values.std(0), 1e-30)).clip(-4, 4)
+
+
 @dataclass
 class Columns:
     """The normalised values of the columns that vary most, and what several views need of them."""
@@ -52,8 +57,7 @@ class Columns:
 
     @cached_property
     def standardised(self) -> np.ndarray:
-        """Clipped, so that a gene seen in one sample does not set that sample apart."""
-        return ((self.values - self.values.mean(0)) / self.values.std(0)).clip(-4, 4)
+        return _standardised(self.values)
 
     @cached_property
     def communality(self) -> np.ndarray:
@@ -79,6 +83,7 @@ VIEWS: dict[str, Callable[[Columns], np.ndarray]] = {
     "coherent correlation": lambda columns: _as_correlations(columns.coherent()),
     "signal to noise": Columns.by_signal,
     "levelled ranks": lambda columns: _levelled(_ranks(columns.values)),
+    "ranks within samples": lambda columns: _standardised(_ranks(columns.values.T).T),
     "standardised": lambda columns: columns.standardised,
     "ranks": lambda columns: _ranks(columns.values),
 }
