@@ -84,7 +84,9 @@ def evaluate(
         notes.append(f"Scores come from a seeded random {MOST_SCORED:,} of the samples.")
 
     def paired(reference: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = subsample(scored[np.isfinite(reference + time)[scored]], MOST_SCORED, seed)
+        # Where every time was told there is no score, but runs can still be compared.
+        rows = scored if len(scored) else result.kept
+        rows = subsample(rows[np.isfinite(reference + time)[rows]], MOST_SCORED, seed)
         return reference[rows], time[rows]
 
     # Samples placed by `apply` have the fit's direction, but nothing that would give it to a refit.

@@ -17,7 +17,7 @@ from gmnbio.tl._pseudotime import pseudotime
 from gmnbio.tl._roots import root_rows
 
 # The samples refitted: a random share, and some of each lineage and named group, however rare it is.
-MOST_DRAWN, MOST_OF_A_GROUP = 5000, 100
+MOST_DRAWN, MOST_OF_A_GROUP = 4000, 100
 
 
 class Refit:
@@ -32,11 +32,13 @@ class Refit:
             for name in settings.given(self.chosen, settings.of_kind(settings.kinds.SAMPLES))
         }
         views = result.adata.obsm.get(f"X_{result.key}_views")
-        voting = [] if views is None else [np.intersect1d(np.flatnonzero(views.getnnz(1)), result.kept)]
+        # The samples that have views are a random share themselves.
+        voting = result.kept[:0] if views is None else result.kept[views.getnnz(1)[result.kept] > 0]
+        others = subsample(np.setdiff1d(result.kept, voting), MOST_DRAWN - len(voting), seed)
         branch = pd.factorize(result["branch"])[0][result.kept]
         groups = [subsample(result.kept[branch == code], MOST_OF_A_GROUP, seed) for code in np.unique(branch)]
         groups += [rows for texts in named.values() for rows in texts]
-        self.rows = np.unique(np.concatenate([subsample(result.kept, MOST_DRAWN, seed), *voting, *groups]))
+        self.rows = np.unique(np.concatenate([voting, others, *groups]))
         self.roots = np.searchsorted(self.rows, np.unique(np.concatenate([[], *named.get("root", [])])))
         # In a refit each of those texts gives way to a column that marks its samples.
         self.marks: dict[str, np.ndarray] = {}

@@ -49,6 +49,13 @@ def test_given_times_and_excluded_rows_are_never_scored(ordered, few_resamples):
     assert evaluate(adata, truth="known")["scores"]["gmn"]["n"] == 20
 
 
+def test_runs_are_compared_where_every_time_was_told(ordered):
+    adata = ordered(noise=0)
+    adata.uns["gmn"]["params"]["time_key"] = "truth"
+    agreement = evaluate(adata, others={"same": adata.obs["gmn_pseudotime"]})["runs"]["same"]["agreement"]
+    assert (agreement["n"], agreement["misordered"]) == (adata.n_obs, 0)
+
+
 def test_labels_are_times_not_text(ordered, few_resamples):
     adata = ordered(noise=0)
     adata.obs["day"] = [f"day {int(12 * time)}" for time in adata.obs["truth"]]
