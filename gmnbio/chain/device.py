@@ -4,12 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gmnbio.errors import InputError
 
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+CPU = torch.device("cpu")
+# Each holds its own part in memory, and more would mostly wait for Python's lock.
+MOST_THREADS = 4
 # The threads that the user allows, while `one_thread` hides that from torch.
 _ALLOWED = ContextVar("threads", default=1)
 
@@ -50,10 +58,33 @@ def one_thread() -> Iterator[None]:
         _ALLOWED.reset(token)
 
 
-def side_by_side(work: Callable[[Tensor], Tensor], blocks: Sequence[Tensor]) -> Tensor:
-    """`work` on each block, joined. Each has one thread, so their number has no say in the result."""
+def allowed_threads() -> int:
+    """How many pieces of work may go on at once."""
+    return min(max(torch.get_num_threads(), _ALLOWED.get()), MOST_THREADS)
+
+
+def side_by_side(
+    work: Callable[[Part], Result], parts: Sequence[Part], device: torch.device = CPU
+) -> list[Result]:
+    """`work` on each part. Each has one thread, so their number has no say in the results."""
+    work, count = torch.no_grad()(work), min(allowed_threads(), len(parts))
     with one_thread():
-        if _ALLOWED.get() == 1 or blocks[0].device.type != "cpu":
-            return torch.cat([work(block) for block in blocks])
-        with ThreadPoolExecutor(_ALLOWED.get(), initializer=torch.set_num_threads, initargs=(1,)) as workers:
-            return torch.cat(list(workers.map(work, blocks)))
+        if count <= 1 or device != CPU:
+            return [work(part) for part in parts]
+        with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as workers:
+            return list(workers.map(work, parts))
+
+
+def tabulated(rows_of: Callable[[Tensor], Tensor], samples: Tensor, step: int) -> np.ndarray:
+    """The `rows_of` all `samples`, found `step` at a time."""
+    head, *blocks = samples.split(step)
+    first = rows_of(head).cpu().numpy()
+    # Filled in place, since small results kept between large blocks would stop the heap from shrinking.
+    table = np.empty((len(samples), first.shape[1]), first.dtype)
+    table[:step] = first
+
+    def fill(block: int) -> None:
+        table[block * step : (block + 1) * step] = rows_of(blocks[block - 1]).cpu().numpy()
+
+    side_by_side(fill, range(1, 1 + len(blocks)), samples.device)
+    return table

@@ -1,5 +1,7 @@
 """Distances, neighbours and whitening."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -20,8 +22,13 @@ def distances(points: Tensor) -> Tensor:
 
 def closeness(rows: Tensor, columns: Tensor) -> Tensor:
     """A score that ranks each row's columns as distance does, nearest highest, in a single product."""
-    ones = rows.new_ones(*rows.shape[:-1], 1)
-    return torch.cat([rows, ones], -1) @ torch.cat([columns, columns.square().sum(-1, True) / -2], -1).mT
+    return closeness_to(columns)(rows)
+
+
+def closeness_to(columns: Tensor) -> Callable[[Tensor], Tensor]:
+    """`closeness`, for many blocks of rows."""
+    extended = torch.cat([columns, columns.square().sum(-1, True) / -2], -1).mT
+    return lambda rows: torch.cat([rows, rows.new_ones(*rows.shape[:-1], 1)], -1) @ extended
 
 
 def nearest(rows: Tensor, columns: Tensor) -> Tensor:

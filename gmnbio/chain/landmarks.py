@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmnbio.chain.device import tabulated
 from gmnbio.chain.geometry import neighbours, squared_distances
 from gmnbio.chain.problem import Ordering, blend
 from gmnbio.chain.ranking import TURN, gap
@@ -107,10 +108,9 @@ class Landmarks:
         lineage = np.ones(count) if self.lineage is None else self.lineage
         apart = np.zeros(count) if self.apart is None else self.apart
         extras = torch.as_tensor(np.column_stack([self.margins, apart, lineage])).to(reference)
-        table = np.empty((len(samples), 2 + extras.shape[1]))
-        step = BLOCK_ROWS[samples.device.type]
-        for first in range(0, len(samples), step):
-            block, rows = mapped(samples[first : first + step]), table[first : first + step]
+
+        def row_of(block: Tensor) -> Tensor:
+            block = mapped(block)
             index, weight, distance = locate(block, reference)
             closest = order[index.gather(1, weight.argmax(1, True))]
             place = closest[:, 0] + (weight * gap(order[index], closest, self.closed)).sum(1)
@@ -120,7 +120,9 @@ class Landmarks:
                 nearer = squared_distances(block, foreign).sqrt().topk(min(3, len(foreign)), largest=False)
                 own = (reference[index[:, : nearer.values.shape[1]]] - block[:, None]).norm(dim=2)
                 shared[:, 2] = nearer.values.mean(1) < own.mean(1)
-            rows[:] = torch.column_stack([place, distance, shared]).cpu().numpy()
+            return torch.column_stack([place, distance, shared])
+
+        table = tabulated(row_of, samples, BLOCK_ROWS[samples.device.type])
         places = table[:, 0] % 1 if self.closed else table[:, 0]
         found = Located(places, table[:, 2:4], table[:, 5:], table[:, 1] > self.radius, table[:, 4] > 0.5)
         return found if self.tree is None else _with_tree(found, self.tree, samples)

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
 from torch import Tensor
 
-from gmnbio.chain.device import side_by_side
-from gmnbio.chain.geometry import TINY, closeness, highest, nearest, squared_distances
+from gmnbio.chain.device import tabulated
+from gmnbio.chain.geometry import TINY, closeness_to, highest, nearest, squared_distances
 from gmnbio.chain.reference import BLOCK_ROWS
 
 # Across a gap the nearest group is so partly by chance, so groups this much farther off are joined too.
@@ -111,8 +111,8 @@ class Sweep:
 
 def _neighbourhoods(points: Tensor, among: Tensor, count: int) -> np.ndarray:
     """Each point's `count` nearest of `among`."""
-    blocks = points.split(BLOCK_ROWS[points.device.type] // 4)
-    return side_by_side(lambda block: highest(closeness(block, among), count), blocks).cpu().numpy()
+    closeness, step = closeness_to(among), BLOCK_ROWS[points.device.type] // 4
+    return tabulated(lambda block: highest(closeness(block), count), points, step)
 
 
 def _adjacency(index: np.ndarray) -> sparse.csr_matrix:

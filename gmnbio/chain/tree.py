@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from gmnbio.chain.curves import Curves
+from gmnbio.chain.device import tabulated
 from gmnbio.chain.intervals import COVERAGE
 from gmnbio.chain.reference import BLOCK_ROWS
 
@@ -41,14 +42,15 @@ class Tree(Curves):
         )
         values = np.column_stack([self.time, self.time**2 + np.diff(doubt, axis=0)[0] ** 2 / 4, self.fates])
         at_nodes = torch.as_tensor(values, device=samples.device)
-        table = np.empty((len(samples), 1 + values.shape[1]), np.float32)
-        step = BLOCK_ROWS[samples.device.type] // 4
-        for first in range(0, len(samples), step):
+
+        def row_of(block: Tensor) -> Tensor:
             # Double precision, then rounded, so that a result does not depend on the rows it comes with.
-            chance, variance = self.posterior(samples[first : first + step].double())
+            chance, variance = self.posterior(block.double())
             mean = chance @ at_nodes
             mean[:, 1] = (mean[:, 1] - mean[:, 0].square()).clamp(min=0).sqrt()
-            table[first : first + step] = torch.cat([variance, mean], 1).cpu().numpy()
+            return torch.cat([variance, mean], 1).float()
+
+        table = tabulated(row_of, samples, BLOCK_ROWS[samples.device.type] // 4)
         return table[:, 1], ndtri(0.5 + COVERAGE / 2) * table[:, 2], table[:, 0] > STRANGE, table[:, 3:]
 
     def shares(self, samples: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ import torch
 from scipy.ndimage import gaussian_filter
 from scipy.special import gammaln, xlogy
 
+from gmnbio.chain.device import side_by_side
+from gmnbio.chain.reference import BLOCK_ROWS
 from gmnbio.errors import InputError
 from gmnbio.missing import is_placeholder
 from gmnbio.pp.covariates import effect_solver
@@ -29,7 +31,7 @@ PLENTY = 60
 # A component is more than noise at this many times what noise gives, which allows for unequal genes.
 ABOVE_NOISE = 1.5
 # Up to this many rows or columns, exact axes cost no more than randomised ones.
-EXACT_SIDE = 600
+EXACT_SIDE, N_ITERATIONS = 600, 5
 # Images are blurred by this share of their side, so that a small shift is a small distance.
 BLUR = 1 / 80
 
@@ -149,11 +151,22 @@ def _principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
         vectors = torch.linalg.eigh((rows.T @ rows if tall else rows @ rows.T).double())[1].flip(1)[:, :count]
         axes = vectors.float() if tall else torch.linalg.qr(rows.T @ vectors.float())[0]
     else:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            axes = torch.svd_lowrank(rows, count + 10, niter=5)[2]
+        axes = _iterated_axes(rows, count + 10)
     axes = (axes * axes.gather(0, axes.abs().argmax(0, True)).sign())[:, :count].contiguous()
     return (rows @ axes).numpy(), axes.T.numpy()
+
+
+def _iterated_axes(rows: torch.Tensor, count: int) -> torch.Tensor:
+    """By subspace iteration. torch's own draws on the global seed, which threads would share."""
+    blocks = rows.split(BLOCK_ROWS["cpu"])
+
+    def scattered(axes: torch.Tensor) -> torch.Tensor:
+        return torch.stack(side_by_side(lambda block: block.T @ (block @ axes), blocks)).sum(0)
+
+    axes = torch.randn(rows.shape[1], count, generator=torch.Generator().manual_seed(0))
+    for _ in range(N_ITERATIONS):
+        axes = torch.linalg.qr(scattered(axes)).Q
+    return axes @ torch.linalg.eigh((axes.T @ scattered(axes)).double())[1].flip(1).float()
 
 
 def _axes_without_level(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmnbio.chain.device import allowed_threads
 from gmnbio.errors import InputError, listed
 from gmnbio.pp._expectation import Expectation, Guess
 from gmnbio.pp.corrections import Correction
@@ -88,7 +89,7 @@ class Projector:
                 unexplained = self.projection.unexplained(chosen, features[rows], inputs.design)
                 strange[rows] = unexplained > self.projection.familiar
 
-        each_block(work, self.source.matrix, "Preparing")
+        each_block(work, self.source.matrix, "Preparing", allowed_threads())
         return Projected(features, self._notes(sum(n_missing)), strange)
 
     def inputs(self, block: Block, rows: slice | np.ndarray) -> Inputs:

@@ -1,6 +1,7 @@
 """Reading a matrix of any size, in memory or on disk, a block of rows at a time."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -91,14 +92,16 @@ def blocks(matrix: Any, task: str) -> Iterator[tuple[slice, Block]]:
         yield rows, as_block(matrix[rows])
 
 
-def each_block(work: Callable[[slice, Block], object], matrix: Any, task: str) -> None:
-    """Do `work` on successive rows, one block after another, while the next is being read."""
-    with ThreadPoolExecutor(1) as worker:
-        running: Future[object] = worker.submit(int)
+def each_block(work: Callable[[slice, Block], object], matrix: Any, task: str, at_once: int = 1) -> None:
+    """Do `work` on successive rows, on so many blocks `at_once`, while the next is being read."""
+    with ThreadPoolExecutor(at_once) as workers:
+        running: deque[Future[object]] = deque()
         for rows, block in blocks(matrix, task):
-            running.result()
-            running = worker.submit(work, rows, block)
-        running.result()
+            if len(running) == at_once:
+                running.popleft().result()
+            running.append(workers.submit(work, rows, block))
+        for last in running:
+            last.result()
 
 
 def weighted_sums(block: Any, weights: np.ndarray) -> np.ndarray:

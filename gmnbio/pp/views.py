@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from gmnbio.chain import Views
+from gmnbio.chain.device import side_by_side
 from gmnbio.missing import without_placeholders
 from gmnbio.pp._components import components
 from gmnbio.pp._projector import Inputs, Projector
@@ -129,7 +130,10 @@ def describe(adata: AnnData, projector: Projector, sample: Sample, features: np.
         # With a few columns, a row's level is much of what there is to see.
         names = names if levels.shape[1] >= PANEL_COLUMNS else ("ranks",)
         varied = Columns(levels)
-        views = {name: VIEWS[name](varied).astype(np.float32) for name in names if levels.size}
+        names = names if levels.size else ()
+        views = dict(
+            zip(names, side_by_side(lambda name: VIEWS[name](varied).astype(np.float32), names), strict=True)
+        )
     else:
         views = {}
 
@@ -137,15 +141,17 @@ def describe(adata: AnnData, projector: Projector, sample: Sample, features: np.
     design = design_of(projector.source.obs.iloc[rows], transform.get("covariates", {}))
     if (batches := transform.get("batches")) and batches["key"] in adata.obs:
         shifted = members(adata.obs[batches["key"]].iloc[rows], batches)[:, batches["shifts"].any(1)]
-    for name, view in views.items():
-        view = view - view.mean(0)
+
+    def reduced(name: str) -> np.ndarray:
+        view = views[name] - views[name].mean(0)
         if (nuisance := np.hstack([shifted, design])).size:
             # Compared between samples with like features, so that a batch which leans late stays late.
             terms = np.hstack([nuisance, features[rows]])
             terms -= terms.mean(0)
             view -= terms[:, : nuisance.shape[1]] @ (np.linalg.pinv(terms, 1e-6)[: nuisance.shape[1]] @ view)
-        found.views[name] = components(view, N_COMPONENTS) if name in VIEWS else view
-    return found
+        return components(view, N_COMPONENTS) if name in VIEWS else view
+
+    return found._replace(views=dict(zip(views, side_by_side(reduced, [*views]), strict=True)))
 
 
 def packed(described: Described, names: np.ndarray, n_rows: int) -> sparse.csr_matrix:

@@ -164,7 +164,7 @@ def test_blocks_run_on_as_many_threads_as_are_allowed_and_keep_their_order(threa
     torch.set_num_threads(threads)
     try:
         with one_thread():
-            assert side_by_side(work, torch.arange(12).split(2)).tolist() == list(range(12))
+            assert torch.cat(side_by_side(work, torch.arange(12).split(2))).tolist() == list(range(12))
         assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(before)

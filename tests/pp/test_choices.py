@@ -7,12 +7,13 @@ import pytest
 import torch
 from scipy import sparse
 from scipy.spatial.distance import pdist
-from scipy.stats import rankdata
+from scipy.stats import rankdata, zscore
 from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
 import gmnbio as gb
 from benchmarks.simulate import simulate
+from gmnbio.pp._components import components
 from gmnbio.pp.dropouts import mended
 from gmnbio.pp.features import fit_features, prepare_features
 from gmnbio.pp.project import is_current, project, project_views
@@ -35,6 +36,7 @@ def test_threads_and_the_order_of_rows_and_columns_have_no_say(cells, form, draw
     monkeypatch.setattr("gmnbio.pp.sample.SAMPLE_ROWS", drawn)
     monkeypatch.setattr("gmnbio.pp.sample.SPARSE_COLUMNS", 100 if drawn == 100 else 2000)
     monkeypatch.setattr("gmnbio.pp._components.EXACT_SIDE", 60)
+    monkeypatch.setattr("gmnbio.pp._components.BLOCK_ROWS", {"cpu": 32})
     rng, adata = np.random.default_rng(0), ad.AnnData(form(cells.X))
     rows, columns = rng.permutation(adata.n_obs), rng.permutation(adata.n_vars)
     expected, shuffled = prepare_features(adata), adata[rows][:, columns].copy()
@@ -48,6 +50,15 @@ def test_threads_and_the_order_of_rows_and_columns_have_no_say(cells, form, draw
     assert_same_bits(expected, found, rows)
 
 
+def test_iterated_components_are_those_of_the_exact_decomposition(monkeypatch):
+    monkeypatch.setattr("gmnbio.pp._components.EXACT_SIDE", 60)
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(2500, 8)) * np.geomspace(300, 1, 8) @ np.linalg.qr(rng.normal(size=(90, 8))).Q.T
+    X = signal + rng.normal(0, 0.1, signal.shape)
+    found, exact = components(X - X.mean(0), 8), PCA(8, svd_solver="full").fit_transform(X)
+    np.testing.assert_allclose(np.abs(np.corrcoef(found.T, exact.T).diagonal(8)), 1, atol=1e-4)
+
+
 def test_views_are_what_they_are_called_and_new_samples_get_them_too(cells):
     adata = ad.AnnData(np.log1p(cells.X[:, :20]))
     prepared, rows = prepare_features(adata, values="log"), np.arange(adata.n_obs) % 3 > 0
@@ -56,6 +67,7 @@ def test_views_are_what_they_are_called_and_new_samples_get_them_too(cells):
     expected = {
         "correlation": pdist(adata.X[rows], "correlation"),
         "levelled ranks": pdist(PCA().fit_transform(ranks - ranks.mean(1, keepdims=True))[rows]) ** 2,
+        "ranks within samples": pdist(zscore(rankdata(adata.X, axis=1)).clip(-4, 4)[rows]) ** 2,
     }
     for name, distances in expected.items():
         assert np.corrcoef(pdist(views.features[name]) ** 2, distances)[0, 1] > 0.9999
