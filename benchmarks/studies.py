@@ -26,6 +26,7 @@ class Study(NamedTuple):
     affected: float = 0.0  # the share of genes whose course the treatment changes
     n_donors: int = 4  # in each condition
     steady: bool = False  # whether the last gene makes up for the others, so that totals tell only depth
+    depth: float = 1.0  # of the treated cells, as a multiple of the others'
 
 
 def study(design: Study, seed: int) -> AnnData:
@@ -60,7 +61,7 @@ def study(design: Study, seed: int) -> AnnData:
     spread = 0.15 * rng.lognormal(0, 0.5, design.n_genes)
     level += quirk(spread, design.n_genes) + quirk(spread, design.n_genes) * (time[:, None] - 0.5)
 
-    size = rng.lognormal(quirk(0.2), 0.35)
+    size = rng.lognormal(quirk(0.2), 0.35) * design.depth**treated
     mean = size[:, None] * np.exp(level + rng.normal(-0.3, 1.1, design.n_genes))
     dispersion = rng.lognormal(np.log(0.25), 0.5, design.n_genes)
     if design.steady:

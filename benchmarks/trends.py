@@ -78,6 +78,7 @@ STUDIES = {
     "A delay": SMALL._replace(delay=0.7),
     "Another choice of fate": SMALL._replace(bias=1.5),
     "A tenth of the genes differ": SMALL._replace(affected=0.1),
+    "The same, with the treated three times as deep": SMALL._replace(affected=0.1, depth=3),
 }
 
 

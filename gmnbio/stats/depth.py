@@ -37,7 +37,7 @@ def thinned(values: Any, sizes: np.ndarray, kept: np.ndarray, counted: np.ndarra
     """What the `counted` columns would be on average, had each row only the share `kept` of its counts.
 
     Drawing those counts would do the same, with more noise. Given that any is left, the logarithm is
-    expanded about their mean, which is right to a hundredth.
+    expanded about their mean, which is right to 0.02.
     """
     found = sparse.csr_matrix(values, copy=True)
     row = np.repeat(np.arange(len(sizes)), np.diff(found.indptr))
