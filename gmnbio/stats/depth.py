@@ -28,7 +28,9 @@ def base_of(values: Any) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             counts = np.expm1(base * stored.data) * size_factors(values, base)[stored.row]
         small = counts[(counts > 1.01) & (counts < SMALL)]
-        if len(small) > ENOUGH * len(counts) and np.mean(np.abs(small - small.round()) < 0.05) > 0.8:
+        whole = len(small) > ENOUGH * len(counts) and np.mean(np.abs(small - small.round()) < 0.05) > 0.8
+        # Rounded abundances are whole multiples too, but their least is not their commonest.
+        if whole and np.sum(counts.round() == 1) > np.sum(counts.round() == 2):
             return base
     return 0.0
 

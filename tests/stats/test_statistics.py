@@ -9,7 +9,7 @@ from gmnbio.stats.bands import band, replicated_band
 from gmnbio.stats.bases import ranks, waves
 from gmnbio.stats.conditions import fate_p_value, progression_p_value
 from gmnbio.stats.curves import GRID
-from gmnbio.stats.depth import thinned
+from gmnbio.stats.depth import base_of, thinned
 from gmnbio.stats.replicates import Units, group_p_values
 from gmnbio.stats.samples import Samples
 from gmnbio.stats.scores import beyond_drift, score_test, simes, smooth_p_values
@@ -181,3 +181,9 @@ def test_thinning_gives_the_mean_over_binomial_draws(base, size):
     values = np.tile(np.log1p(counts / size) / base, (4, 1))
     found = thinned(values, np.full(4, size, float), kept, np.ones(40, bool), base)
     np.testing.assert_allclose(found * base, expected, atol=0.02)
+
+
+def test_normalised_counts_are_told_from_rounded_abundances(rng):
+    counts = rng.poisson(rng.lognormal(-1, 1.5, (50, 1000))) / rng.lognormal(0, 0.5, (50, 1))
+    assert base_of(np.log10(1 + counts)) == np.log(10)
+    assert not base_of(np.log1p(rng.lognormal(0.5, 1, (50, 1000)).round(1)))
