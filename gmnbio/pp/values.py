@@ -20,6 +20,8 @@ WIDE_COLUMNS, CYTOMETRY_COLUMNS, GENOME_COLUMNS = 40, 60, 200
 LOG_CEILING, FIRST_CYCLE = 50, 3
 # A qPCR plate has no more wells, and the usual gene shows no sooner, whereas arrays' logarithms end there.
 PLATE_COLUMNS, USUAL_CYCLE = 384, 14
+# Where no reaction fails, the rarest genes of a panel still show later than this.
+LATE_CYCLE = 24
 # A correction leaves abundances below zero by at most this share of their sum.
 SLIGHT = 0.25
 _NUMBER = re.compile(r"\d+\.?\d*")
@@ -103,6 +105,9 @@ class Traits:
 
     @cached_property
     def unrelated(self) -> bool:
+        # So few samples cannot fill so many columns, nor show that they are unrelated.
+        if self.n_columns >= len(self.sample):
+            return False
         leading = np.argsort(-self.spread)[:WIDE_COLUMNS]
         standard = np.nan_to_num((self.varied - self.mean) / self.spread)[:, leading]
         pairs = (standard.T @ standard)[np.triu_indices(len(leading), 1)] / len(standard)
@@ -182,7 +187,7 @@ class Traits:
     def in_cycles(self) -> bool:
         """Such a panel of genes, at the values that cycle thresholds have."""
         is_late = self.either_way and self.low > FIRST_CYCLE and np.median(self.known) > USUAL_CYCLE
-        return bool(is_late and self.named_genes)
+        return bool(is_late and self.high > LATE_CYCLE and self.named_genes)
 
     @cached_property
     def noisy_above(self) -> bool:

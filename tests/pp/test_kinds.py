@@ -105,6 +105,17 @@ def test_thresholds_without_a_failure_or_a_reference_are_told_by_their_scatter(l
         assert any(note.startswith(said) for note in transform["notes"])
 
 
+def test_arrays_within_a_few_doublings_are_no_thresholds(logs):
+    names = [f"Sox{number}" for number in range(60)]
+    assert fitted(18 - panel(logs, names) / 3, names)[1]["values"] == "log"
+
+
+@pytest.mark.parametrize("n_samples", [18, 50])
+def test_log_ratios_of_more_genes_than_samples_are_no_embedding(logs, n_samples):
+    ratios = logs[:n_samples] - logs[:n_samples].mean(0)
+    assert fitted(ratios, [f"YAL{number}{'CW'[number % 2]}" for number in range(60)])[1]["values"] == "log"
+
+
 def test_values_that_could_be_read_either_way_say_so(logs):
     names = [f"{family}{number}" for family in ("Sox", "Klf") for number in range(30)]
 
