@@ -7,6 +7,7 @@ import pytest
 from filelock import FileLock
 
 import gmnbio as gb
+from gmnbio.project.template import RULES
 
 RESULTS = ["ordered.h5ad", "order.tsv", "metrics.json", "model.h5", "report.html"]
 
@@ -50,6 +51,13 @@ def test_a_second_run_in_the_same_folder_is_refused(make_folder):
     folder = make_folder()
     with FileLock(folder / ".snakemake/run.lock"):
         assert "already running" in folder.run("--cores", "1", succeeds=False)
+
+
+def test_a_folder_with_only_its_config_and_data_is_run_by_a_snakefile_elsewhere(make_folder):
+    folder = make_folder({"name": "arc"})
+    shutil.rmtree(folder / "workflow")
+    (folder / "Snakefile").unlink()
+    assert "Finished job" in folder.run("--cores", "1", "--snakefile", str(RULES), "--until", "prepare")
 
 
 def test_a_config_in_another_encoding_is_refused_in_one_line(make_folder):

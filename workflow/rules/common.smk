@@ -9,11 +9,11 @@ from gmnbio import settings
 from gmnbio.errors import InputError
 from gmnbio.pipeline.pages import FILES, REPORT
 from gmnbio.project import datasets as project
-from gmnbio.project.template import CONDA_FILE
+from gmnbio.project.template import CONDA_FILE, TEMPLATE
 
 RESULTS = [*FILES, "metrics.json", REPORT]
-# The project's own file, which says where its gmnbio came from.
-CONDA = str(Path(CONDA_FILE).absolute())
+# The project's own file, which says where its gmnbio came from. A folder run by --directory has none.
+CONDA = str((Path(CONDA_FILE) if Path(CONDA_FILE).exists() else TEMPLATE / CONDA_FILE).absolute())
 
 # The gmnbio installed beside Snakemake, whether or not its environment was activated.
 os.environ.update(PATH=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
