@@ -60,7 +60,7 @@ class Problem:
     def solve(self, metrics: Tensor | None = None) -> Ordering:
         """Order the samples and learn their metrics, or use the `metrics` of an earlier fit."""
         if self.time is None:
-            shape = judge(self.samples, stream(self.seed, "verdict"))
+            shape = judge(self.samples, stream(self.seed, "verdict"), self.topology == "cyclic")
             thread = self._along_thread(metrics, shape)
             if thread is None and metrics is not None:
                 # Another subject's metric can hide a thread that this one's own steps show.

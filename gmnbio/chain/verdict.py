@@ -37,8 +37,11 @@ class Verdict(NamedTuple):
 UNTESTED = Verdict("untested", np.nan, np.nan)
 
 
-def judge(samples: Tensor, generator: torch.Generator) -> Verdict:
-    """Test `samples`, given in random order, against each null that they could be taken for."""
+def judge(samples: Tensor, generator: torch.Generator, closed: bool = False) -> Verdict:
+    """Test `samples`, given in random order, against each null that they could be taken for.
+
+    `closed` says that the process is known to be a cycle.
+    """
     samples = samples[:MAX_SAMPLES] - samples[:MAX_SAMPLES].mean(0)
     _, spread, axes = torch.linalg.svd(samples, full_matrices=False)
     samples = samples @ axes[spread > 1e-3 * spread[0]][: min(MAX_AXES, max(len(samples) // 10, 1))].T
@@ -58,8 +61,8 @@ def judge(samples: Tensor, generator: torch.Generator) -> Verdict:
         elif len(apart) and apart.max() <= EQUIDISTANT * apart.min():
             p_values[count] = _test(samples, centres, generator)[0]
     p_value = max(p_values.values())
-    # Two groups may be a before and an after; one blob, or several equidistant groups, cannot.
-    hopeless = max(p for count, p in p_values.items() if count != 2) > WEAK_LEVEL
+    # Two groups may be a before and an after, and three the phases of a cycle; one blob, or more, cannot.
+    hopeless = max(p for count, p in p_values.items() if not 2 <= count <= 2 + closed) > WEAK_LEVEL
     return Verdict(
         "ordered" if p_value <= ORDERED_LEVEL else "none" if hopeless else "weak", p_value, structure
     )

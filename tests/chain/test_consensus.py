@@ -190,6 +190,11 @@ def test_a_few_roots_of_a_large_population_make_no_vote_late(time):
     assert many == one
 
 
+def test_three_equidistant_groups_may_be_the_phases_of_a_known_cycle(time):
+    X = ring(np.floor(3 * time) / 3, 0.2)
+    assert [fit(X, 0, topology).verdict_ for topology in ("linear", "cyclic")] == ["none", "weak"]
+
+
 def test_disagreement_weakens_a_verdict_and_never_strengthens_one(time):
     line = torch.tensor(noisy([3 * time], 0.1)).float()
     found = [
