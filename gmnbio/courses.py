@@ -17,7 +17,7 @@ from gmnbio.lookup import feature_labels
 from gmnbio.ordered import Ordered
 from gmnbio.pp.covariates import design_of, group_names
 from gmnbio.pp.dispersion import variable_genes
-from gmnbio.pp.levels import Levels
+from gmnbio.pp.levels import levels_of
 from gmnbio.pp.rows import BLOCK_VALUES, Block, dense, rows_at, stored_values
 from gmnbio.pp.source import column
 from gmnbio.pp.transform import unwrap
@@ -55,17 +55,6 @@ def courses_of(adata: AnnData, key: str, layer: str | None) -> "Courses":
     return known[name]
 
 
-def _levels(result: Ordered, layer: str | None) -> Levels:
-    """As the fit saw them, unless scanpy's usual steps have since logged or scaled ``X`` in place."""
-    adata, transform = result.adata, result.info["transform"]
-    levels = Levels(adata, transform, layer)
-    of_x = not (layer or transform.get("use_rep") or transform.get("layer") in adata.layers)
-    if not of_x or result.values not in ("counts", "tpm") or result.params.get("values", "auto") != "auto":
-        return levels
-    whole = not (stored_values(rows_at(levels.source.matrix, slice(10))) % 1).any()
-    return levels if whole or (anew := Levels(adata, {})).values not in ("log", "scaled") else anew
-
-
 class Courses:
     """The samples that are on some lineage, and the way to their normalised values.
 
@@ -75,7 +64,7 @@ class Courses:
     def __init__(self, result: Ordered, layer: str | None = None, order: Ordered | None = None) -> None:
         order = order or result
         self.result, self.transform = result, result.info["transform"]
-        self.levels = _levels(result, layer)
+        self.levels = levels_of(result, layer)
         self.var, self.seed = self.levels.source.var, int(result.params["seed"])
         fates = order.adata.obsm[f"{order.key}_branch_probabilities"]
         # Contaminants have a time and no fate.

@@ -8,12 +8,12 @@ import numpy as np
 from anndata import AnnData
 
 from gmnbio.missing import without_placeholders
-from gmnbio.ordered import excluded
+from gmnbio.ordered import Ordered, excluded
 from gmnbio.pp._droplets import empty_below
 from gmnbio.pp._expectation import Expectation
 from gmnbio.pp._normalise import fit_normalisation
 from gmnbio.pp.recipes import RECIPES
-from gmnbio.pp.rows import Block, blocks, dense, quiet_numpy, rows_at
+from gmnbio.pp.rows import Block, blocks, dense, quiet_numpy, rows_at, stored_values
 from gmnbio.pp.sample import draw
 from gmnbio.pp.source import matching_source, source_of
 from gmnbio.pp.transform import Normalisation, Projection
@@ -113,3 +113,14 @@ def reconstruct(features: np.ndarray, transform: Mapping[str, Any]) -> tuple[np.
     projection = Projection(**transform["projection"])
     values = (features / projection.gain) @ projection.axes.T * projection.scale + projection.mean
     return values.astype(np.float32), transform["feature_names"][projection.columns]
+
+
+def levels_of(result: Ordered, layer: str | None) -> Levels:
+    """As the fit saw them, unless scanpy's usual steps have since logged or scaled ``X`` in place."""
+    adata, transform = result.adata, result.info["transform"]
+    levels = Levels(adata, transform, layer)
+    of_x = not (layer or transform.get("use_rep") or transform.get("layer") in adata.layers)
+    if not of_x or result.values not in ("counts", "tpm") or result.params.get("values", "auto") != "auto":
+        return levels
+    whole = not (stored_values(rows_at(levels.source.matrix, slice(10))) % 1).any()
+    return levels if whole or (anew := Levels(adata, {})).values not in ("log", "scaled") else anew

@@ -9,7 +9,7 @@ import pandas as pd
 from gmnbio.lookup import feature_labels, feature_names
 from gmnbio.ordered import Ordered
 from gmnbio.pl.style import MAGNITUDE, nouns, unit_of
-from gmnbio.pp.levels import Levels
+from gmnbio.pp.levels import levels_of
 from gmnbio.pp.rows import dense, rows_at
 from gmnbio.report._packing import Packed, column, fitted, levels, share, size, texts
 
@@ -41,7 +41,7 @@ class Features:
     def __init__(self, result: Ordered) -> None:
         self.result = result
         self.trends = result.adata.uns.get(f"{result.key}_trends")
-        self.levels = Levels(result.adata, result.info["transform"], (self.trends or {}).get("layer"))
+        self.levels = levels_of(result, (self.trends or {}).get("layer"))
         ids = self.levels.source.var.index.astype(str)
         first = pd.Series(np.arange(len(ids)), ids)[~ids.duplicated()]
         ranked = first.reindex(self.trends["table"]["feature"].unique()).dropna() if self.trends else []

@@ -7,7 +7,7 @@ from anndata import AnnData
 from gmnbio.errors import InputError
 from gmnbio.lookup import feature_labels
 from gmnbio.ordered import Ordered, subsample
-from gmnbio.pp.levels import Levels
+from gmnbio.pp.levels import Levels, levels_of
 
 # An end is described by this share of its lineage's samples, within these bounds.
 SHARE, FEWEST, MOST = 0.1, 3, 50
@@ -58,7 +58,7 @@ def ends(adata: AnnData, *, n_markers: int = 5, layer: str | None = None, key: s
     result = Ordered(adata, key)
     if result.cyclic:
         raise InputError("The order is a cycle, which has no ends; any sample can be its root.")
-    levels = Levels(adata, result.info["transform"], layer)
+    levels = levels_of(result, layer)
     names = levels.source.names
     if names.isin(adata.var_names).all() and adata.var_names.is_unique:
         names = feature_labels(adata.var)[adata.var_names.get_indexer(names)]
