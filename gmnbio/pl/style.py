@@ -127,6 +127,7 @@ def label(name: object, most: int = 28) -> str:
 
 
 def short(name: object, most: int) -> str:
-    """A name on one line, of at most ``most`` letters."""
+    """A name on one line, of at most ``most`` letters. It keeps its end, where numbered names differ."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    head = most // 2
+    return text if len(text) <= most else f"{text[:head]}…{text[len(text) - (most - head - 1) :]}"

@@ -197,7 +197,7 @@ def test_an_annotation_colours_a_chosen_embedding_and_names_stay_text(page, cell
     assert min(early["x"]) > max(late["x"])
     assert page.locator("#map .xtitle").text_content() == "umap 1"
     assert page.locator("#map .gtitle").text_content() == page.inner_text("h1") == MARKUP
-    assert page.locator("#map .legendtext").first.text_content() == f"{MARKUP[:23]}…"
+    assert page.locator("#map .legendtext").first.text_content() == f"{MARKUP[:12]}…{MARKUP[-11:]}"
     search(page, MARKUP[:20])
     assert page.locator("#course .gtitle").text_content() == MARKUP
     assert page.locator("a[*|href='//x']").count() == 0

@@ -11,7 +11,9 @@ const byTouch = matchMedia("(pointer: coarse)").matches;
 
 // Plotly reads some HTML in every label, and TeX between dollar signs.
 function plain(text, most = 48) {
-  const cut = text.length > most ? `${text.slice(0, most - 1)}\u2026` : text;
+  // The end stays, where numbered names differ.
+  const head = Math.floor(most / 2);
+  const cut = text.length > most ? `${text.slice(0, head)}\u2026${text.slice(head + 1 - most)}` : text;
   return cut.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
