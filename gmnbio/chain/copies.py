@@ -27,20 +27,25 @@ def likeness(scatter: np.ndarray, other: np.ndarray) -> float:
 
 
 def shifted_copies(samples: Tensor, generator: torch.Generator) -> list[Tensor]:
-    """The rows of each separate group, if all of them hold one and the same sequence; else nothing."""
-    # Denoised, so that a few poor samples do not join the groups.
-    component = torch.as_tensor(components(denoised(samples)), device=samples.device)
-    sizes = component.bincount()
-    groups = [(component == label).nonzero()[:, 0] for label in (sizes >= MIN_GROUP).nonzero()]
-    if len(groups) < 2:
+    """The rows of separate groups that hold one and the same sequence and most samples; else nothing."""
+    # A few poor samples join groups that denoising keeps apart, but denoising may also break one.
+    partitions = (components(points) for points in (samples, denoised(samples)))
+    found = (
+        _copies(samples, torch.as_tensor(group, device=samples.device), generator) for group in partitions
+    )
+    return next(filter(None, found), [])
+
+
+def _copies(samples: Tensor, group: Tensor, generator: torch.Generator) -> list[Tensor]:
+    sizes = group.bincount()
+    centres = state_means(samples, group, len(sizes))[0]
+    centred, large = samples - centres[group], (sizes >= MIN_GROUP).nonzero()[:, 0]
+    scatters = [(centred[group == label].T @ centred[group == label]).cpu().numpy() for label in large]
+    alike = large[[likeness(scatter, sum(scatters) - scatter) >= MIN_LIKENESS for scatter in scatters]]
+    overlaid = centred[torch.isin(group, alike)]
+    if len(alike) < 2 or 2 * len(overlaid) <= len(samples):
         return []
-    centres = state_means(samples, component, len(sizes))[0]
-    centred = samples - centres[component]
-    scatters = np.stack([(centred[rows].T @ centred[rows]).cpu().numpy() for rows in groups])
-    if min(likeness(scatter, scatters.sum(0) - scatter) for scatter in scatters) < MIN_LIKENESS:
-        return []
-    overlaid = centred[sizes[component] >= MIN_GROUP]
     # The stretches of one straight line are alike too, but each leads to the next.
-    if lies_along(centres[sizes >= MIN_GROUP].diff(dim=0), overlaid):
+    if lies_along(centres[alike].diff(dim=0), overlaid) or judge(overlaid, generator).verdict != "ordered":
         return []
-    return groups if judge(overlaid, generator).verdict == "ordered" else []
+    return [(group == label).nonzero()[:, 0] for label in alike]
