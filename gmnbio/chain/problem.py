@@ -108,12 +108,16 @@ class Problem:
         if metrics is None:
             learned = [learn_metric(samples, generator)] if design.metric else []
             metrics = torch.stack([torch.eye(samples.shape[1], device=samples.device), *learned])
-        spaces = self._spaces(metrics)
+        views = [samples, *(self.views.values() if design.views else ())]
+        spaces = unrooted = [*(samples @ metrics), *views[1:]]
+        if self.root is not None and len(self.root) >= MIN_POPULATION:
+            spaces = views + [view @ start_metric(view, self.root) for view in views]
         overall = joined(spaces)
         starts = [an_end(samples, generator)] if self.root is None else populations(overall, self.root)
         root = torch.cat(starts)
+        # A start population's scatter lies partly along a cycle, and whitening it would flatten the ring.
         closed = self.topology == "cyclic" or (
-            self.topology == "auto" and goes_round(spaces, root, generator)
+            self.topology == "auto" and goes_round(unrooted, root, generator)
         )
         if closed:
             votes = [vote for space in spaces for vote in closed_votes(space, root, design, generator)]
@@ -143,13 +147,6 @@ class Problem:
         verdict = weigh(shape, samples, voted.disagreement, len(copies))
         topology = "linear" if tree is None else "branching"
         return Ordering(order, topology, margins, metrics, len(copies), tree=tree, verdict=verdict)
-
-    def _spaces(self, metrics: Tensor) -> list[Tensor]:
-        """The coordinates that vote: each view as it is, and with what is known of its noise whitened."""
-        views = [self.samples, *(self.views.values() if self.design.views else ())]
-        if self.root is not None and len(self.root) >= MIN_POPULATION:
-            return views + [view @ start_metric(view, self.root) for view in views]
-        return [*(self.samples @ metrics), *views[1:]]
 
 
 def joined(spaces: list[Tensor]) -> Tensor:

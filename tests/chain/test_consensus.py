@@ -133,6 +133,14 @@ def test_known_times_set_a_cycles_direction_and_do_not_spoil_it(time, turns, top
     assert abs(np.exp(2j * np.pi * (aided - turns * time)).mean()) > 0.9
 
 
+def test_a_noisy_cycle_stays_closed_under_known_times_and_a_start_population():
+    cells = simulate("cycle", "high")
+    truth, known = cells.obs["truth"], np.random.default_rng(0).permutation(cells.n_obs) < 60
+    cells.obs = truth.where(known).to_frame("time")
+    for told in {"time_key": "time"}, {"root": list(truth.nsmallest(6).index)}:
+        assert gb.tl.pseudotime(cells, train_steps=0, copy=True, **told).uns["gmn"]["topology"] == "cyclic"
+
+
 def test_known_times_find_a_cycle_that_is_too_faint_to_find_without(time):
     X = ring(time, 0.3) @ np.diag([1, 1, *[6] * 10])
     known = np.where(np.arange(len(time)) < 80, time, np.nan)
