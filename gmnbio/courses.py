@@ -66,7 +66,7 @@ class Courses:
         self.result, self.transform = result, result.info["transform"]
         self.levels = levels_of(result, layer)
         self.var, self.seed = self.levels.source.var, int(result.params["seed"])
-        fates = order.adata.obsm[f"{order.key}_branch_probabilities"]
+        fates = order.fates
         # Contaminants have a time and no fate.
         self.rows = order.kept[fates.notna().all(axis=1).to_numpy()[order.kept]]
         if not len(self.rows):

@@ -93,6 +93,16 @@ class Ordered:
         return self.placed[(self["flag"] != "excluded").to_numpy()[self.placed]]
 
     @property
+    def fates(self) -> pd.DataFrame:
+        """Each sample's chance of ending in each lineage."""
+        return self.adata.obsm[f"{self.key}_branch_probabilities"]
+
+    @property
+    def ends_first(self) -> bool:
+        """Whether the lineages run from their ends to the trunk, as after `reverse`."""
+        return "lineages" in self.info and bool(self.info["lineages"]["fork"].iloc[0] > 0.5)
+
+    @property
     def time_key(self) -> str | None:
         """The column of times that the fit was told."""
         column = self.params.get("time_key")
@@ -126,7 +136,7 @@ class Ordered:
 
     def lineages(self) -> dict[str, np.ndarray]:
         """For each branch, whether each sample lies on the way to its end; the trunk belongs to several."""
-        table = self.adata.obsm[f"{self.key}_branch_probabilities"]
+        table = self.fates
         fates = table.to_numpy()
         # A rare lineage has a small chance even at the start, so each is set against its own.
         odds = (

@@ -113,7 +113,7 @@ def fates(
     >>> ax = gb.pl.fates(cells, lineage="1", show=False)
     """
     result = Ordered(adata, key)
-    chances = adata.obsm[f"{key}_branch_probabilities"]
+    chances = result.fates
     if lineage is not None and str(lineage) not in chances:
         raise InputError(f"There is no lineage {lineage!r}; choose among {listed(chances.columns)}.")
     if lineage is None and basis is None:

@@ -123,7 +123,7 @@ def branches(
 def _paths(result: Ordered, rows: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
     """A smooth line for each lineage, which leaves that of its parent at their fork."""
     table, time = result.info.get("lineages"), result.time[rows]
-    backwards = table is not None and table["fork"].iloc[0] > 0.5
+    backwards = result.ends_first
     whole: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     paths = []
     for name, inside in result.lineages().items():

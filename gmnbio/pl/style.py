@@ -93,7 +93,7 @@ def group_colours(names: Iterable[object]) -> dict[str, str]:
 
 def lineage_colours(result: Ordered) -> dict[str, str]:
     """Each lineage's colour, which it keeps in every figure."""
-    return group_colours(result.adata.obsm[f"{result.key}_branch_probabilities"].columns)
+    return group_colours(result.fates.columns)
 
 
 def time_colours(result: Ordered) -> dict[str, Any]:

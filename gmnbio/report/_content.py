@@ -75,7 +75,7 @@ def _uses(result: Ordered, column: str | None) -> list[str]:
 def _lineages(result: Ordered) -> list[dict[str, Any]]:
     """A result of format 1 has only their names."""
     table = result.info.get("lineages")
-    names = result.adata.obsm[f"{result.key}_branch_probabilities"].columns
+    names = result.fates.columns
     return [{"name": name} | ({} if table is None else table.loc[name].to_dict()) for name in names]
 
 

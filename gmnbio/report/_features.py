@@ -93,7 +93,7 @@ class Features:
         curves, grid = self.trends["curves"], self.trends["grid"]
         table = self.trends["table"].head(len(curves))
         numbers = self._numbers.reindex(table["feature"]).to_numpy()
-        lineages = self.result.adata.obsm[f"{self.result.key}_branch_probabilities"].columns
+        lineages = self.result.fates.columns
         lineage = lineages.get_indexer(table["branch"])
         points = np.linspace(0, len(grid) - 1, min(CURVE_POINTS, len(grid))).round().astype(int)
 

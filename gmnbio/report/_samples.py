@@ -83,7 +83,7 @@ class Samples:
     def _further(self, rows: np.ndarray, places: bool) -> Iterator[Packed]:
         """The other columns, the most wanted first."""
         result, obs = self.result, self.result.adata.obs
-        fates = result.adata.obsm[f"{result.key}_branch_probabilities"]
+        fates = result.fates
         own = {"lower": "90% interval from", "upper": "90% interval to"}
         if fates.shape[1] > 1:
             own["entropy"] = "openness of fate (entropy)"

@@ -73,7 +73,7 @@ class Chain:
     @property
     def related(self) -> np.ndarray:
         """The placed rows that belong to some lineage."""
-        fates = np.asarray(self.result.adata.obsm[f"{self.result.key}_branch_probabilities"])
+        fates = np.asarray(self.result.fates)
         return self.result.placed[np.isfinite(fates[self.result.placed, 0])]
 
     def samples(self, rows: np.ndarray) -> Samples:

@@ -95,8 +95,7 @@ def _tips(result: Ordered) -> list[tuple[str, float, np.ndarray]]:
     """The name, the support and the outermost samples of each end."""
     table, kept = result.info.get("lineages"), np.isin(np.arange(result.adata.n_obs), result.kept)
     members = {name: inside & kept for name, inside in result.lineages().items()}
-    # After `reverse`, the lineages' ends come first.
-    outward = -result.time if table is not None and table["fork"].iloc[0] > 0.5 else result.time
+    outward = -result.time if result.ends_first else result.time
 
     def outermost(inside: np.ndarray, outward: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(inside)

@@ -49,9 +49,7 @@ def modules(adata: AnnData, *, n_modules: int | None = None, key: str = "gmn") -
         raise InputError(f"`n_modules` must be a whole number above zero, not {n_modules!r}.")
     stored = _trends(adata, key)
     table, grid = stored["table"], stored["grid"]
-    branch = pd.Categorical(
-        table["branch"], Ordered(adata, key).adata.obsm[f"{key}_branch_probabilities"].columns
-    )
+    branch = pd.Categorical(table["branch"], Ordered(adata, key).fates.columns)
     branch = branch.remove_unused_categories()
     # Two columns may share a name.
     copy = table.groupby(["feature", "branch"], observed=True).cumcount()
