@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmnbio.chain.device import one_thread
+from gmnbio.chain.device import one_thread, side_by_side
 from gmnbio.chain.frame import Frame
 from gmnbio.chain.operator import FLOOR, ForkingOperator, Forks
 from gmnbio.chain.pairs import Pairs, draw_from, draw_pairs
@@ -108,7 +108,8 @@ class Dynamics:
         # Evenly spread luck gives every lineage its share of the rows, and a rare one is not left to chance.
         luck = (torch.rand(2, n, generator=generator).argsort() + torch.rand(2, n, generator=generator)) / n
         features, taken = [], []
-        for rows, states, time, fates in self._blocks(samples):
+        for rows in self._slices(samples):
+            states, time, fates = self._block(samples, rows)
             chance = luck[:, rows].to(states.device)
             lineage = draw_from(fates, chance[0])
             forks = self._forks(states, time, lineage, torch.tensor(until[rows]).to(time))
@@ -120,20 +121,22 @@ class Dynamics:
     @torch.no_grad()
     def velocity(self, samples: Samples) -> np.ndarray:
         """The expected features one step later, less those expected now: a sample's own noise is no move."""
-        moves = []
-        for _, states, time, fates in self._blocks(samples):
+
+        def move_of(rows: slice) -> np.ndarray:
+            states, time, fates = self._block(samples, rows)
             move = torch.zeros_like(states)
-            for lineage, rows in _by_lineage(fates):
-                now, later = self.tracks.stretch(time[rows], self.step, lineage)
+            for lineage, own in _by_lineage(fates):
+                now, later = self.tracks.stretch(time[own], self.step, lineage)
                 along = self.tracks.at(later, lineage) - self.tracks.at(now, lineage)
-                move[rows] += fates[rows, lineage, None] * along
+                move[own] += fates[own, lineage, None] * along
             # Lineages that are all still open share their track, so the network is asked for one alone.
             lineage = fates.argmax(1)
             now, later = self.tracks.stretch(time, self.step, lineage)
             offset = states - self.tracks.at(now, lineage)
             move += self._expect(lineage, now, later, offset) - self._expect(lineage, now, now, offset)
-            moves.append(self._unscaled(move))
-        return np.concatenate(moves)
+            return self._unscaled(move)
+
+        return np.concatenate(side_by_side(move_of, self._slices(samples), self.tracks.times.device))
 
     @torch.no_grad()
     def log_likelihood(
@@ -144,7 +147,8 @@ class Dynamics:
         The density is in the coordinates of the frame.
         """
         others, scores = self._states(among), []
-        for block, states, time, fates in self._blocks(samples):
+        for block in self._slices(samples):
+            states, time, fates = self._block(samples, block)
             end, index = (torch.tensor(part[block], device=time.device) for part in (until, candidates))
             score = states.new_full(index.shape, -torch.inf)
             for lineage, rows in _by_lineage(fates):
@@ -228,18 +232,18 @@ class Dynamics:
         forks = self.operator(states - self.tracks.at(start, lineage), self._context(lineage, start, end))
         return forks._replace(mean=forks.mean + self.tracks.at(end, lineage)[:, None])
 
-    def _blocks(self, samples: Samples) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
-        """The rows of each block, and its states, times and open fates on the device."""
-        device = self.tracks.times.device
-        for first in range(0, len(samples.time), BLOCK_ROWS[device.type]):
-            rows = slice(first, first + BLOCK_ROWS[device.type])
-            features, time, fates = samples.take(rows)
-            yield (
-                rows,
-                self._states(features),
-                torch.tensor(time, dtype=torch.float64, device=device),
-                torch.tensor(open_fates(fates, self.shares), dtype=torch.float32, device=device),
-            )
+    def _slices(self, samples: Samples) -> list[slice]:
+        step = BLOCK_ROWS[self.tracks.times.device.type]
+        return [slice(first, first + step) for first in range(0, len(samples.time), step)]
+
+    def _block(self, samples: Samples, rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """The states, times and open fates of `rows`, on the device."""
+        device, (features, time, fates) = self.tracks.times.device, samples.take(rows)
+        return (
+            self._states(features),
+            torch.tensor(time, dtype=torch.float64, device=device),
+            torch.tensor(open_fates(fates, self.shares), dtype=torch.float32, device=device),
+        )
 
     def _states(self, features: np.ndarray) -> Tensor:
         return self.frame(torch.tensor(features, dtype=torch.float32, device=self.tracks.times.device))

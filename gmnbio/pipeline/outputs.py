@@ -17,8 +17,8 @@ from gmnbio.errors import InputError
 if TYPE_CHECKING:
     from anndata import AnnData
 
-# Few enough that Ctrl-C is obeyed at once.
-COPIED_BYTES = 2**23
+# Few enough to stay in the processor's cache, and for Ctrl-C to be obeyed at once.
+COPIED_BYTES = 2**20
 
 logger = logging.getLogger("gmnbio")
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gmnbio.chain.device import side_by_side
 from gmnbio.errors import InputError, listed
 from gmnbio.lookup import REDSHIFT
 from gmnbio.missing import without_placeholders
@@ -160,7 +161,9 @@ class Fit:
         rows = np.arange(min(len(self.totals), N_FOLDS * HELD_ROWS))
         fold = rows % N_FOLDS
         n_trials = min(math.ceil(N_FOLDS * HELD_ROWS / len(rows)), N_FOLDS)
-        trials = [self._trial(rows[fold != held], rows[fold == held]) for held in range(n_trials)]
+        trials = side_by_side(
+            lambda held: self._trial(rows[fold != held], rows[fold == held]), range(n_trials)
+        )
         residuals, unexplained = map(np.concatenate, zip(*trials, strict=True))
         # The largest of a few values says little of the largest of many.
         doubt = 1 + 40 / len(rows)
