@@ -95,6 +95,10 @@ class Bench:
         self.record(kind, label, times, dict(zip(["seconds", "CPU seconds", "peak GB"], cost, strict=True)))
         return cost
 
+    def quicker(self, program: str, kind: str, n: int) -> Cost:
+        """The better of two runs, as the first also pays for what the run before it left in the caches."""
+        return min(self.order(program, kind, n) for _ in range(2))
+
 
 def prepared(bench: Bench) -> Iterator[Figure]:
     n = bench.size(100_000)
@@ -119,13 +123,13 @@ def prepared(bench: Bench) -> Iterator[Figure]:
 
 
 def counts(bench: Bench) -> Iterator[Figure]:
-    theirs, ours = (bench.order(program, "cells", 100_000) for program in ("scanpy", "gmnbio"))
+    theirs, ours = (bench.quicker(program, "cells", 100_000) for program in ("scanpy", "gmnbio"))
     yield "times faster than scanpy, file to file", theirs.seconds / ours.seconds, "at least 4"
     yield "memory over scanpy's", ours.gigabytes / theirs.gigabytes, "at most 0.33"
 
 
 def report(bench: Bench) -> Iterator[Figure]:
-    plain, with_page = (bench.order(name, "cells", 100_000) for name in ("gmnbio", "gmnbio --report"))
+    plain, with_page = (bench.quicker(name, "cells", 100_000) for name in ("gmnbio", "gmnbio --report"))
     yield "time with a report over that without", with_page.seconds / plain.seconds, "at most 2"
     yield "MB of the report", (bench.scratch / "report.html").stat().st_size / 1e6, "under 10"
 
@@ -142,7 +146,7 @@ def growth(bench: Bench, kind: str, n: int) -> Iterator[Figure]:
 
 
 def small(bench: Bench) -> Iterator[Figure]:
-    theirs, ours = (min(bench.order(name, "cells", 500) for _ in range(2)) for name in ("scanpy", "gmnbio"))
+    theirs, ours = (bench.quicker(name, "cells", 500) for name in ("scanpy", "gmnbio"))
     yield "times faster than scanpy, the better of two runs each", theirs.seconds / ours.seconds, "at least 1"
     yield "seconds for `gmnbio --help`", measure(GMNBIO, "--help").seconds, "instant"
 
